@@ -1,0 +1,8 @@
+"""Direct effects and hidden common causes from experiments on a linear system.
+
+The public names are listed in ``__init__.pyi``; each is imported when it is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Identification and the three estimators: arrays in, arrays out."""

@@ -1,0 +1,106 @@
+"""What every estimator returns: N x N arrays in standardised units, indexed ``[effect, cause]``."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+
+Intervals = tuple[tuple[float, float], ...]
+
+
+class Status(IntEnum):
+    """The verdict on an edge, a confounder or a total effect. From `NEVER_FREE` on, it is undetermined."""
+
+    EXCLUDED = 0  # ruled out by knowledge; also the diagonal
+    AGAINST_ORDER = 1  # ruled out because the effect causes the cause, and there is no feedback
+    NOT_DETECTED = 2
+    FOUND = 3
+    CONFLICT = 4  # significant, but dropped as the weakest link of a loop
+
+    NEVER_FREE = 10  # no experiment leaves the effect free
+    NOT_MOVED = 11  # no experiment moves the cause and leaves the effect free
+    MEDIATOR = 12  # the blamed variable may lie between the two, and was not moved
+    ENTANGLED = 13  # the cause was moved only together with the blamed variable
+    UNKNOWN_CAUSES = 14  # a confounder, where the edges into the blamed variable are undetermined
+    NEVER_TOGETHER = 15  # a confounder, where no experiment leaves both free
+    WEAK = 16  # the intervention moved the cause too little
+    AMBIGUOUS = 17  # the pair is linked, but the data are too few to say how
+    TOO_FEW = 18  # too few rows or clusters to estimate the noise
+
+
+@dataclass
+class Tests:
+    """One test per pair. Numbers are NaN where there is no test; confounders fill both triangles.
+
+    `statistic` is signed and on the scale of a t ratio, and `df` gives the t law of the Wald interval
+    ``estimate ± t * std_error`` (infinite for the normal law). `sets` replaces that interval for the pairs
+    that it lists. `blame` is the variable that an undetermined status speaks of, or -1.
+    """
+
+    __test__ = False
+
+    status: Ints
+    estimate: Floats
+    std_error: Floats
+    statistic: Floats
+    df: Floats
+    p_value: Floats
+    q_value: Floats
+    blame: Ints
+    sets: dict[tuple[int, int], Intervals] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, status: Ints, blame: Ints | None = None) -> "Tests":
+        """Verdicts with no numbers yet."""
+        estimate, std_error, statistic, p_value, q_value = np.full((5, *status.shape), np.nan)
+        blame = np.full(status.shape, -1, np.int32) if blame is None else blame.copy()
+        df = np.full(status.shape, np.inf)
+        return cls(status.astype(np.int8), estimate, std_error, statistic, df, p_value, q_value, blame)
+
+    @property
+    def found(self) -> Mask:
+        return self.status == Status.FOUND
+
+    @property
+    def undetermined(self) -> Mask:
+        return self.status >= Status.NEVER_FREE
+
+    @property
+    def tested(self) -> Mask:
+        return ~np.isnan(self.p_value)
+
+
+@dataclass
+class Estimate:
+    """Edges and confounders, with all their tests.
+
+    Attributes
+    ----------
+    edges, confounders
+        The entries of B, and the off-diagonal entries of Ω.
+    variances
+        The diagonal of Ω; NaN where a variable's causes are undetermined.
+    order
+        The tests of the partial order, if the method made any.
+    observed
+        For each edge test, the slope that it set out to explain, if the method chose one.
+        Otherwise the result shows the total effect.
+    sequence
+        The place of each edge test in the order made, if the tests build on one another.
+    evidence
+        Further N x N arrays that the decisions rest on, by the column name that `Result.tests` gives them:
+        a pair of arrays, one for the edges and one for the confounders.
+    notes
+        Sentences for the summary on how the fit went, such as a failure to converge.
+    """
+
+    edges: Tests
+    confounders: Tests
+    variances: Floats
+    order: Tests | None = None
+    observed: Floats | None = None
+    sequence: Ints | None = None
+    evidence: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Order, tiers and path sums of directed graphs held as matrices."""

@@ -1,0 +1,73 @@
+"""The partial order that a directed graph implies (thesis, Definition 5.3.1).
+
+A graph is a square mask indexed ``[effect, cause]``. Variables on a common loop reach one another, so they
+are not ordered among themselves and they share a tier.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+from ..arrays import Floats, Ints, Mask
+
+
+def components(graph: Mask) -> Ints:
+    """A label per variable, shared by exactly those that lie on a common loop."""
+    return connected_components(csr_array(graph), connection="strong")[1]
+
+
+def on_loop(graph: Mask) -> Mask:
+    """The edges that lie on a directed cycle."""
+    label = components(graph)
+    return graph & (label[:, None] == label)
+
+
+def tiers(graph: Mask) -> Ints:
+    """Each variable's longest distance from a root, a loop counting as one variable.
+
+    >>> tiers(np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0]], bool)).tolist()
+    [0, 1, 2]
+    """
+    label = components(graph)
+    effect, cause = (label[ends] for ends in np.nonzero(graph))
+    effect, cause = effect[effect != cause], cause[effect != cause]
+    depth = np.zeros(len(graph), int)
+    while (shallow := depth[effect] <= depth[cause]).any():
+        np.maximum.at(depth, effect[shallow], depth[cause[shallow]] + 1)
+    return depth[label]
+
+
+def closure(graph: Mask) -> Mask:
+    """``[j, i]`` is True where a directed path leads from i to j; the diagonal marks loops."""
+    reach = np.zeros(graph.shape, bool)
+    if not graph.any():
+        return reach
+    label = components(graph)
+    for loop in dict.fromkeys(label[np.argsort(tiers(graph))]):
+        members = label == loop
+        parents = graph[members].any(0)
+        reach[members] = parents | reach[parents].any(0)
+    return reach
+
+
+def reduction(order: Mask) -> Mask:
+    """The partial order graph: the relations of a transitive `order` with no variable between their ends."""
+    strict = order & ~order.T
+    steps = strict.astype(np.float32)
+    return order & ~(steps @ steps > 0) & ~np.eye(len(order), dtype=bool)
+
+
+def break_loops(graph: Mask, strength: Floats, protected: Mask | None = None) -> Mask:
+    """The edges to drop so that no loop is left but those made of `protected` edges alone.
+
+    Edges are admitted from the strongest down, and one that would close a loop is the weakest on it.
+    """
+    doubtful = on_loop(graph)
+    kept = np.zeros_like(graph) if protected is None else doubtful & protected
+    dropped = np.zeros_like(graph)
+    effects, causes = np.nonzero(doubtful & ~kept)
+    for at in np.argsort(-strength[effects, causes], kind="stable"):
+        effect, cause = effects[at], causes[at]
+        closes = effect in breadth_first_order(csr_array(kept), cause, return_predecessors=False)
+        (dropped if closes else kept)[effect, cause] = True
+    return dropped

@@ -1,0 +1,1 @@
+"""Variances, tests, multiplicity and weak instruments."""

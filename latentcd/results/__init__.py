@@ -1,0 +1,1 @@
+"""The labelled result, its explanations, predictions, plots and exports."""

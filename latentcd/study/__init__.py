@@ -1,0 +1,1 @@
+"""Experiments, knowledge, input checks and the moments that the estimators work on."""

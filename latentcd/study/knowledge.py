@@ -1,0 +1,128 @@
+"""What the user knows beforehand, by name and as matrices."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Mask
+from ..graphs.order import closure
+from .names import Name, Names, as_names, listed, suggestion
+
+Pair = tuple[Name, Name]
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Knowledge as N x N masks; the directed ones are indexed ``[effect, cause]``."""
+
+    allowed: Mask
+    required: Mask
+    unconfounded: Mask
+    acyclic: bool | None = None
+
+
+@dataclass(frozen=True, init=False)
+class Knowledge:
+    """Background knowledge, which every method obeys.
+
+    Parameters
+    ----------
+    tiers
+        Lists of variables, earliest first. A later tier cannot cause an earlier one, by any path.
+        A variable in no tier may stand anywhere.
+    forbidden, required
+        ``(cause, effect)`` pairs with no direct edge, or with one. Forbidding an edge does not forbid a
+        confounder. A required edge is reported whenever it is identified, significant or not.
+    unconfounded
+        Pairs that share no hidden cause.
+    acyclic
+        True rules feedback out and False allows it. None assumes none unless the experiments clearly
+        show a loop.
+
+    Examples
+    --------
+    >>> Knowledge(tiers=["x", "y"]).constraints(["x", "y"]).allowed.tolist()
+    [[False, False], [True, False]]
+    """
+
+    tiers: tuple[tuple[Name, ...], ...]
+    forbidden: tuple[Pair, ...]
+    required: tuple[Pair, ...]
+    unconfounded: tuple[Pair, ...]
+    acyclic: bool | None
+
+    def __init__(
+        self,
+        *,
+        tiers: Iterable[Names] = (),
+        forbidden: Iterable[Sequence[Name]] = (),
+        required: Iterable[Sequence[Name]] = (),
+        unconfounded: Iterable[Sequence[Name]] = (),
+        acyclic: bool | None = None,
+    ) -> None:
+        if acyclic not in (None, True, False):
+            raise ValueError(f"`acyclic` is True, False or None; got {acyclic!r}.")
+        vars(self).update(
+            tiers=tuple(as_names(tier) for tier in tiers),
+            forbidden=_pairs(forbidden, "forbidden"),
+            required=_pairs(required, "required"),
+            unconfounded=_pairs(unconfounded, "unconfounded"),
+            acyclic=None if acyclic is None else bool(acyclic),
+        )
+        counts = Counter(name for tier in self.tiers for name in tier)
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"The knowledge puts {listed(twice)} in more than one tier.")
+        self.constraints(self._mentioned())
+
+    def _mentioned(self) -> tuple[Name, ...]:
+        groups = (*self.tiers, *self.forbidden, *self.required, *self.unconfounded)
+        return as_names(name for group in groups for name in group)
+
+    def constraints(self, variables: Sequence[Name]) -> Constraints:
+        """The masks over `variables`; unknown names and contradictions are refused."""
+        at = {name: i for i, name in enumerate(variables)}
+        for name in self._mentioned():
+            if name not in at:
+                raise ValueError(
+                    f"The knowledge names {name!r}, which is not a variable. {suggestion(name, at)}"
+                )
+
+        def mask(pairs: tuple[Pair, ...]) -> Mask:
+            marked = np.zeros((len(at), len(at)), bool)
+            for cause, effect in pairs:
+                marked[at[effect], at[cause]] = True
+            return marked
+
+        tier = np.full(len(at), np.nan)
+        for level, names in enumerate(self.tiers):
+            tier[[at[name] for name in names]] = level
+        backwards = tier[:, None] < tier
+        forbidden, required, unconfounded = mask(self.forbidden), mask(self.required), mask(self.unconfounded)
+        reach = closure(required)
+        for clash, why in (
+            (required & forbidden, "is both required and forbidden"),
+            (reach & backwards, "follows from the required edges, but goes against the tiers"),
+            (required & reach.T & (self.acyclic is True), "is required and closes a loop, but acyclic=True"),
+        ):
+            for effect, cause in np.argwhere(clash):
+                raise ValueError(
+                    f"The knowledge contradicts itself: {variables[cause]!r} -> {variables[effect]!r} {why}."
+                )
+        allowed = ~(forbidden | backwards | np.eye(len(at), dtype=bool))
+        if self.acyclic:
+            allowed &= ~reach.T
+        return Constraints(allowed, required, unconfounded | unconfounded.T, self.acyclic)
+
+
+def _pairs(pairs: Iterable[Sequence[Name]], keyword: str) -> tuple[Pair, ...]:
+    checked = []
+    for pair in pairs:
+        names = as_names(pair)
+        if len(names) != 2:
+            raise ValueError(
+                f"`{keyword}` is a list of pairs of two variables, as in [('a', 'b')]; got {pair!r}."
+            )
+        checked.append((names[0], names[1]))
+    return tuple(checked)

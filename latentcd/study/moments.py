@@ -1,0 +1,106 @@
+"""The one form that the estimators see: a design, and each experiment's moments in standardised units."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from .design import Design
+
+CovType = Literal["robust", "classical"]
+
+
+class Rows(NamedTuple):
+    """Some complete rows of one experiment.
+
+    `values` has the block's columns, less the block's mean and times `root`, the square root of each row's
+    weight (all ones without weights). `clusters` numbers the clusters of the whole study from 0.
+    """
+
+    values: Floats
+    root: Floats
+    clusters: Ints | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """One experiment's moments. Its columns are the N variables, the controls, then its own instruments.
+
+    `weight` is the sum of the rows' weights, which average 1 over the study. A clamped target has no
+    spread. `mean` is measured from one origin for the whole study; it is zero if the means are unknown.
+    An experiment with fewer rows than columns keeps its `rows` in place of its square matrix `products`.
+    """
+
+    n: int
+    weight: float
+    mean: Floats
+    products: Floats | None
+    rows: Floats | None = None
+
+    def scatter(self) -> Floats:
+        """The weighted cross-products about the mean."""
+        return self.against(slice(None))
+
+    def against(self, columns: Ints | slice) -> Floats:
+        """Those rows of the scatter matrix that belong to `columns`."""
+        if self.products is not None:
+            return self.products[columns]
+        assert self.rows is not None
+        return self.rows[:, columns].T @ self.rows
+
+
+Summand = Callable[[int, Rows], tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A checked study.
+
+    Attributes
+    ----------
+    origin, scale
+        A variable in the data's units is ``origin + scale * x``.
+    scatter
+        The blocks' scatter matrices added up, over the variables and the controls.
+    has_rows
+        K: False for an experiment given by its covariance matrix, whose errors can only be classical.
+    n_clusters
+        Zero if the errors are not clustered.
+    sum_rows
+        A pass over the rows, wherever they are kept. It calls ``summand(k, rows)`` on each chunk of each
+        experiment k and adds up the tuples of arrays that this returns. It gives one tuple per experiment,
+        and None for one without rows. The summand may be sent to another process.
+    """
+
+    design: Design
+    blocks: Sequence[Block]
+    n_controls: int
+    origin: Floats
+    scale: Floats
+    scatter: Floats
+    cov_type: CovType
+    weighted: bool
+    n_clusters: int
+    has_rows: Mask
+    sum_rows: Callable[[Summand], list[tuple[Any, ...] | None]]
+
+    @property
+    def n_variables(self) -> int:
+        return self.design.n_variables
+
+    @property
+    def sizes(self) -> Floats:
+        """The rows used in each experiment."""
+        return np.array([block.n for block in self.blocks], float)
+
+    def pooled(self, chosen: Mask) -> Floats:
+        """The scatter of the variables and controls, added up over the `chosen` experiments."""
+        width = len(self.scatter)
+        if chosen.mean() > 0.5 and self.sizes[chosen].sum() > 1e-3 * self.sizes.sum():
+            return self.scatter - sum(
+                self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(~chosen)
+            )
+        parts = (self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(chosen))
+        return sum(parts, np.zeros_like(self.scatter))
