@@ -104,3 +104,22 @@ class Estimate:
     sequence: Ints | None = None
     evidence: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test of the model's fit.
+
+    `experiment` and `variable` say where it looks, and are -1 for the whole study and for no variable.
+    A test that cannot be computed has NaN for its numbers, and the `reason`.
+    """
+
+    test: str
+    experiment: int
+    variable: int
+    statistic: float
+    df: float
+    p_value: float
+    failed: bool
+    null: str
+    reason: str = ""

@@ -1,0 +1,19 @@
+"""False discovery control (Benjamini and Hochberg, 1995)."""
+
+import numpy as np
+
+from ..arrays import Floats
+
+
+def adjust(p_values: Floats) -> Floats:
+    """Benjamini-Hochberg adjusted p-values, of any shape. NaN marks no test, and stays NaN.
+
+    >>> adjust(np.array([0.01, np.nan, 0.04])).tolist()
+    [0.02, nan, 0.04]
+    """
+    flat = p_values.ravel()
+    tested = np.flatnonzero(~np.isnan(flat))
+    tested = tested[np.argsort(-flat[tested])]
+    q_values = np.full(flat.shape, np.nan)
+    q_values[tested] = np.minimum.accumulate(flat[tested] * len(tested) / np.arange(len(tested), 0, -1))
+    return q_values.reshape(p_values.shape)

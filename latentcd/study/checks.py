@@ -1,0 +1,139 @@
+"""Refusals of data that no model can be fitted to, in the user's own names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from ..arrays import Floats, Ints
+from .columns import LEAVE_OUT, Columns
+from .design import Design
+from .experiment import Experiment
+from .moments import Block, Study
+from .names import Name, listed
+
+# A column is a copy of others if they leave less than this share of its variance: rounding, and no more.
+DEPENDENT = 1e-12
+# Fewer rows than this can be consecutive whole numbers by chance.
+FEWEST_ROW_NUMBERS = 10
+
+
+def dependent_columns(scatter: Floats) -> Ints:
+    """The first column that is a linear function of earlier ones, after those it depends on; or nothing."""
+    spread = np.sqrt(np.diag(scatter))
+    spread = np.where(spread > 0, spread, 1)
+    unit = scatter / np.outer(spread, spread)
+    root, failed_at = lapack.dpotrf(unit, lower=True)
+    left = np.diag(root) ** 2
+    if failed_at:
+        left[failed_at - 1 :] = 0
+    if (left > DEPENDENT).all():
+        return np.zeros(0, int)
+    at = int(np.argmax(left <= DEPENDENT))
+    if at == 0:
+        return np.zeros(1, int)
+    root = np.linalg.cholesky(unit[:at, :at])
+    slopes = solve_triangular(root.T, solve_triangular(root, unit[:at, at], lower=True))
+    return np.append(np.flatnonzero(abs(slopes) > 1e-4 * abs(slopes).max()), at)
+
+
+def check_means(design: Design, where: Sequence[str]) -> None:
+    """Experiments that are compared by their means must have them."""
+    displaced = design.displaced.any(1)
+    lacking = ~design.has_means & (displaced | (displaced.any() and not design.has_means[~displaced].any()))
+    if lacking.any():
+        raise ValueError(
+            f"The covariance matrix of {where[int(np.argmax(lacking))]} needs `means`: "
+            "clamped and shifted experiments are compared with their baseline by their means."
+        )
+
+
+def check_row_numbers(blocks: Sequence[Block], variables: Sequence[Name], design: Design) -> None:
+    """Refuse a column that counts the rows, of each experiment or of all, where nobody chose it."""
+    count = len(variables)
+    n = np.array([block.n for block in blocks], float)
+    k = int(np.argmax(n))
+    if n[k] < FEWEST_ROW_NUMBERS or not design.has_means.all():
+        return
+    means = np.array([block.mean[:count] for block in blocks])
+    # Whole numbers have a whole sum, which spares most columns the second test.
+    sums = n @ means
+    for i in np.flatnonzero((abs(sums - sums.round()) < 1e-13 * abs(sums)) & ~design.moved):
+        within = np.array([block.against(np.array([i]))[0, i] for block in blocks])
+        total = within.sum() + n @ (means[:, i] - sums[i] / n.sum()) ** 2
+        for squares, rows in ((within[k], n[k]), (total, n.sum())):
+            if np.isclose(squares, (rows**3 - rows) / 12, rtol=1e-11):
+                raise ValueError(
+                    f"{variables[i]!r} counts the rows, so it looks like an ID and not a measurement. "
+                    f"{LEAVE_OUT} To keep it, list it there too."
+                )
+
+
+def check_columns(study: Study, columns: Columns, where: Sequence[str]) -> None:
+    """Refuse constant and copied columns, and fewer rows than columns."""
+    names = [*columns.variables, *columns.regressors()]
+    count, sizes = study.n_variables, study.sizes
+    everywhere = where[0] if len(where) == 1 else "every experiment"
+    if sizes.sum() <= len(names):
+        raise ValueError(
+            f"There are {int(sizes.sum()):,} complete rows for {len(names):,} variables and controls, and "
+            "more rows than columns are needed. Choose fewer with `variables`."
+        )
+    means = np.array([block.mean[: len(names)] * np.sqrt(block.weight) for block in study.blocks])
+    total = study.scatter + means.T @ means
+    constant = np.diag(total) == 0
+    constant[:count] |= (np.diag(study.scatter)[:count] == 0) & ((sizes - 1) @ study.design.free > 0)
+    if constant.any():
+        advice = LEAVE_OUT if constant[:count].any() else "Leave it out of `controls`: there is an intercept."
+        raise ValueError(
+            f"{listed(names[i] for i in np.flatnonzero(constant))} is constant in {everywhere}. {advice}"
+        )
+    # Controls come first, so that a dependence among them is named as such.
+    order = np.roll(np.arange(len(names)), study.n_controls)
+    if len(dependent := order[dependent_columns(total[np.ix_(order, order)])]):
+        *others, last = (names[i] for i in dependent)
+        raise ValueError(
+            f"{last!r} is a copy or an exact linear function of {listed(others)} in {everywhere}, "
+            "so they cannot be told apart. Leave one of them out."
+        )
+
+
+def check_interventions(
+    study: Study, columns: Columns, experiments: Sequence[Experiment], where: Sequence[str]
+) -> None:
+    """What was set must vary, separately from everything else that was set and from the controls."""
+    count, width = study.n_variables, len(study.scatter)
+    shared = [*columns.variables, *columns.regressors()]
+    for k, (block, experiment) in enumerate(zip(study.blocks, experiments, strict=True)):
+        own = np.concatenate([np.flatnonzero(study.design.randomized[k]), np.arange(width, len(block.mean))])
+        if not len(own):
+            continue
+        names = [*shared, *experiment.instruments]
+        for i in own[np.diag(block.against(own)[:, own]) == 0]:
+            raise ValueError(
+                f"{names[i]!r} is randomized in {where[k]}, but does not vary there. If it was held at one "
+                "value, declare it as `clamped`."
+                if i < count
+                else f"The instrument {names[i]!r} is constant in {where[k]}. If it marks the whole "
+                "experiment, declare its target as `shifted`."
+            )
+        if block.n <= len(own):
+            raise ValueError(
+                f"There are {block.n} complete rows in {where[k]}, too few to tell apart the "
+                f"{len(own)} columns that were set there: {listed(names[i] for i in own)}."
+            )
+        # A target that its instruments fix exactly has no error of its own to test.
+        pushed = np.flatnonzero(study.design.pushed[k])
+        roomy = block.n > len(own) + len(pushed) + study.n_controls
+        involved = np.concatenate([np.arange(count, width), own, pushed]) if roomy else own
+        while len(dependent := involved[dependent_columns(block.against(involved)[:, involved])]):
+            *others, last = (names[i] for i in dependent)
+            if not count <= dependent[-1] < width:
+                advice = (
+                    "Declare it as `randomized`." if dependent[-1] in pushed else "Leave one of them out."
+                )
+                raise ValueError(
+                    f"In {where[k]}, {last!r} is collinear with {listed(others)}: an exact linear function "
+                    f"of them. {advice}"
+                )
+            involved = involved[involved != dependent[-1]]
