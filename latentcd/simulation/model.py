@@ -124,7 +124,7 @@ class LinearSEM:
         loadings: tuple[float, float] = (0.6, 1.2),
         rng: Any = None,
     ) -> "LinearSEM":
-        """A random model whose errors have variance 1 and whose column order says nothing of its causal order.
+        """A random model with error variances 1, whose column order says nothing of its causal order.
 
         Parameters
         ----------
@@ -174,7 +174,7 @@ class LinearSEM:
 
     @property
     def total_effects(self) -> pd.DataFrame:
-        """``cause, effect, coefficient`` for each pair joined by a directed path, even if the paths cancel."""
+        """``cause, effect, coefficient`` for each pair joined by a directed path, even if paths cancel."""
         joined = closure(self.B != 0) & ~np.eye(len(self.B), dtype=bool)
         return self._directed(self._response / np.diag(self._response), joined)
 

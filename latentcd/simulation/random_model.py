@@ -17,7 +17,7 @@ def signed(rng: np.random.Generator, sizes: tuple[float, float], count: int) -> 
 def random_edges(
     rng: np.random.Generator, n: int, degree: float, loops: int, effects: tuple[float, float]
 ) -> Floats:
-    """B with ``n * degree / 2`` edges in a random order of the variables, and `loops` edges that lead back."""
+    """B with ``n * degree / 2`` edges along a random order, and `loops` edges that lead back."""
     forward = _pick(rng, np.tri(n, k=-1, dtype=bool), round(n * degree / 2))
     backward = _pick(rng, closure(forward).T, loops) if loops else np.zeros_like(forward)
     if backward.sum() < loops:
@@ -38,7 +38,7 @@ def random_errors(
     factor_size: int,
     loadings: tuple[float, float],
 ) -> Floats:
-    """Ω with a unit diagonal, from a hidden cause behind each of `pairs` pairs and `factors` larger groups."""
+    """Ω with a unit diagonal, from hidden causes behind `pairs` pairs and `factors` larger groups."""
     groups = list(np.argwhere(_pick(rng, np.tri(n, k=-1, dtype=bool), pairs)))
     groups += [rng.choice(n, factor_size, replace=False) for _ in range(factors)]
     omega = np.eye(n)
