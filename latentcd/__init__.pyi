@@ -1,4 +1,7 @@
+from . import independence as independence
 from .discovery import discover as discover
+from .planning.planner import plan as plan
+from .planning.plans import Plan as Plan
 from .results.result import Result as Result
 from .simulation.intervention import Intervention as Intervention
 from .simulation.model import LinearSEM as LinearSEM
