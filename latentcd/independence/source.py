@@ -1,0 +1,108 @@
+"""What the searches see of a study: each experiment's setting, and a test of independence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from ..study.design import Roles
+from ..study.names import Name
+
+# With fewer rows nearly every test accepts, and that would be read as a graph with no edges.
+FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What was done in one experiment. Its columns are the N variables, then its own instruments.
+
+    Attributes
+    ----------
+    instruments
+        The targets of each instrument.
+    silent
+        The variables of which the experiment alone says nothing: clamped or constant ones, or all of them if
+        there are too few rows.
+    """
+
+    name: str
+    action: str
+    columns: tuple[Name, ...]
+    randomized: frozenset[int]
+    clamped: frozenset[int]
+    shifted: frozenset[int]
+    instruments: tuple[frozenset[int], ...]
+    silent: frozenset[int] = frozenset()
+    rows: int | None = field(default=None, compare=False)
+    left_out: int = field(default=0, compare=False)
+
+    @classmethod
+    def of(cls, roles: Roles, variables: Sequence[Name], name: str, action: str, **rest: Any) -> "Setting":
+        """The setting of an experiment whose targets are among `variables`."""
+        at = {variable: i for i, variable in enumerate(variables)}
+        groups = (roles.randomized, roles.clamped, roles.shifted, *roles.instruments.values())
+        randomized, clamped, shifted, *pushed = (frozenset(at[name] for name in group) for group in groups)
+        columns = (*variables, *roles.instruments)
+        return cls(name, action, columns, randomized, clamped, shifted, tuple(pushed), **rest)
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.columns) - len(self.instruments)
+
+    @property
+    def cut(self) -> frozenset[int]:
+        """The structural targets."""
+        return self.randomized | self.clamped
+
+    @property
+    def targets(self) -> frozenset[int]:
+        return self.cut.union(self.shifted, *self.instruments)
+
+    @property
+    def seen(self) -> list[int]:
+        """The variables that are searched."""
+        return [v for v in range(self.n_variables) if v not in self.silent]
+
+    def pushing(self, *variables: int) -> list[int]:
+        """The columns of the instruments on any of `variables`."""
+        numbered = enumerate(self.instruments, self.n_variables)
+        return [column for column, targets in numbered if not targets.isdisjoint(variables)]
+
+
+class Trial(NamedTuple):
+    """One test of independence, by column. `one` is `CHANGE` where an experiment meets its baseline."""
+
+    one: int
+    other: int
+    given: tuple[int, ...]
+    p_value: float
+
+
+CHANGE = -1
+
+
+class Tester(Protocol):
+    """Tests of conditional independence. A test that cannot be computed gives NaN."""
+
+    name: str
+
+    def p_value(self, pool: tuple[int, ...], x: int, y: int, given: tuple[int, ...]) -> float:
+        """Test x against y on the rows of the experiments in `pool`. Instruments need a pool of one."""
+        ...
+
+    def p_change(self, k: int, baseline: tuple[int, ...], y: int, given: tuple[int, ...]) -> float:
+        """Test that y depends on `given` in experiment k just as in the `baseline` experiments."""
+        ...
+
+    def scored(self, k: int, columns: list[int]) -> dict[str, Any]:
+        """The keywords with which causal-learn's GES scores these columns of experiment k."""
+        ...
+
+
+@dataclass(frozen=True)
+class Source:
+    """A checked study. `baseline` numbers the passive experiments whose means are known."""
+
+    variables: tuple[Name, ...]
+    settings: tuple[Setting, ...]
+    tester: Tester
+    baseline: tuple[int, ...]
