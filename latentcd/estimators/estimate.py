@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
-
-Intervals = tuple[tuple[float, float], ...]
+from ..graphs.order import closure, on_loop
+from ..inference.anderson_rubin import Intervals
 
 
 class Status(IntEnum):
@@ -59,6 +59,13 @@ class Tests:
         df = np.full(status.shape, np.inf)
         return cls(status.astype(np.int8), estimate, std_error, statistic, df, p_value, q_value, blame)
 
+    def copy_numbers(self, other: "Tests", where: Mask) -> None:
+        """Take over `other`'s estimates, errors and p-values for the marked pairs."""
+        for name in ("estimate", "std_error", "statistic", "df", "p_value"):
+            getattr(self, name)[where] = getattr(other, name)[where]
+        self.sets = {at: kept for at, kept in self.sets.items() if not where[at]}
+        self.sets |= {at: taken for at, taken in other.sets.items() if where[at]}
+
     @property
     def found(self) -> Mask:
         return self.status == Status.FOUND
@@ -88,7 +95,8 @@ class Estimate:
         For each edge test, the slope that it set out to explain, if the method chose one.
         Otherwise the result shows the total effect.
     sequence
-        The place of each edge test in the order made, if the tests build on one another.
+        The round in which each edge test was made, if they build on one another; -1 for a pair that the
+        order tests settled.
     evidence
         Further N x N arrays that the decisions rest on, by the column name that `Result.tests` gives them:
         a pair of arrays, one for the edges and one for the confounders.
@@ -105,12 +113,26 @@ class Estimate:
     evidence: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def reach(self) -> Mask:
+        """``[j, i]``: the edges and order tests found lead from i to j.
+
+        An order test counts unless it would close a loop with the edges.
+        """
+        graph = self.edges.found
+        if self.order is not None:
+            graph = graph | (
+                self.order.found & ~(on_loop(graph | self.order.found) & ~on_loop(self.order.found))
+            )
+        return closure(graph)
+
 
 @dataclass(frozen=True)
 class Check:
     """A test of the model's fit.
 
-    `experiment` and `variable` say where it looks, and are -1 for the whole study and for no variable.
+    `experiment` and `variable` say where it looks, and are -1 for the whole study and for no variable;
+    `other` is the second variable of a pair.
     A test that cannot be computed has NaN for its numbers, and the `reason`.
     """
 
@@ -123,3 +145,4 @@ class Check:
     failed: bool
     null: str
     reason: str = ""
+    other: int = -1

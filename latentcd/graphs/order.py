@@ -50,11 +50,20 @@ def closure(graph: Mask) -> Mask:
     return reach
 
 
+def any_product(left: Mask, right: Mask) -> Mask:
+    """The Boolean matrix product."""
+    return left.astype(np.float32) @ right.astype(np.float32) > 0
+
+
+def passes_through(reach: Mask) -> Mask:
+    """``[j, i]``: by the transitive `reach`, a third variable lies between i and j."""
+    others = reach & ~np.eye(len(reach), dtype=bool)
+    return any_product(others, others)
+
+
 def reduction(order: Mask) -> Mask:
     """The partial order graph: the relations of a transitive `order` with no variable between their ends."""
-    strict = order & ~order.T
-    steps = strict.astype(np.float32)
-    return order & ~(steps @ steps > 0) & ~np.eye(len(order), dtype=bool)
+    return order & ~passes_through(order & ~order.T) & ~np.eye(len(order), dtype=bool)
 
 
 def break_loops(graph: Mask, strength: Floats, protected: Mask | None = None) -> Mask:

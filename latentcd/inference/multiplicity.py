@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 
 
 def adjust(p_values: Floats) -> Floats:
@@ -17,3 +17,16 @@ def adjust(p_values: Floats) -> Floats:
     q_values = np.full(flat.shape, np.nan)
     q_values[tested] = np.minimum.accumulate(flat[tested] * len(tested) / np.arange(len(tested), 0, -1))
     return q_values.reshape(p_values.shape)
+
+
+def adjust_favouring(p_values: Floats, favoured: Mask) -> Floats:
+    """Weighted Benjamini-Hochberg (Genovese, Roeder and Wasserman, 2006), with half the weight on `favoured`.
+
+    These must have been chosen independently of the p-values. No adjusted value is below its raw one.
+    """
+    tested = ~np.isnan(p_values)
+    few, total = int((favoured & tested).sum()), int(tested.sum())
+    if not 0 < few < total / 2:
+        return adjust(p_values)
+    weights = np.where(favoured, total / few, total / (total - few)) / 2
+    return np.clip(adjust(p_values / weights), p_values, 1)

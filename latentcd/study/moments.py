@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Floats, Ints, Mask
 from .design import Design
@@ -90,7 +92,18 @@ class Study:
     def n_variables(self) -> int:
         return self.design.n_variables
 
-    @property
+    @cached_property
+    def cluster_counts(self) -> Ints:
+        """The clusters in each experiment, where the errors are clustered."""
+        n_clusters = self.n_clusters
+
+        def present(k: int, rows: Rows) -> tuple[Any, ...]:
+            assert rows.clusters is not None
+            return (sparse.csr_array(np.bincount(rows.clusters, minlength=n_clusters)[None]),)
+
+        return np.array([0 if counts is None else counts[0].nnz for counts in self.sum_rows(present)])
+
+    @cached_property
     def sizes(self) -> Floats:
         """The rows used in each experiment."""
         return np.array([block.n for block in self.blocks], float)

@@ -1,0 +1,177 @@
+"""`discover`: from a study, through an estimator, to a result."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+from tqdm import tqdm
+
+from .estimators import iv, paths
+from .estimators.estimate import Estimate
+from .estimators.identification import Identification, identify
+from .results.details import Details
+from .results.result import Result
+from .results.setup import Setup
+from .study.experiment import Experiment
+from .study.knowledge import Constraints, Knowledge
+from .study.loaded import LoadedStudy
+from .study.moments import CovType
+from .study.names import Name, Names, as_names, listed, suggestion
+from .study.reduce import as_experiments, reduce_study
+from .study.sources import Sources
+
+Method = Literal["auto", "joint", "iv", "paths"]
+METHODS = ("auto", "joint", "iv", "paths")
+
+
+def discover(
+    study: Iterable[Experiment] | Experiment | LoadedStudy,
+    variables: Names = None,
+    controls: Names = (),
+    knowledge: Knowledge | None = None,
+    method: Method = "auto",
+    alpha: float = 0.05,
+    cov_type: CovType = "robust",
+    cluster: Name = None,
+    weights: Name = None,
+    progress: bool = False,
+) -> Result:
+    """Find the direct effects and the confounded pairs in a study of a linear system.
+
+    Parameters
+    ----------
+    study
+        The experiments, or what `read_study` returned, whose settings then fill in those not given here.
+    variables
+        The columns to model. By default, every column that has no other role.
+    controls
+        Numeric or categorical columns that may affect any variable, and that no variable affects.
+    knowledge
+        Tiers, forbidden and required edges, and unconfounded pairs.
+    method
+        ``"joint"`` fits one likelihood to all experiments, and needs a complete design. ``"iv"`` fits each
+        equation by two-stage least squares, on any design. ``"paths"`` is the thesis's sequence of tests.
+        ``"auto"`` takes ``"joint"`` where the design is complete and not too large, and otherwise ``"iv"``.
+    alpha
+        The false discovery rate, held separately for edges and for confounders. Confidence sets have level
+        ``1 - alpha``.
+    cov_type
+        ``"robust"`` (HC1) or ``"classical"`` errors. Covariance matrices always get classical ones.
+    cluster, weights
+        A column whose equal values mark rows that are not independent, and a column of row weights.
+    progress
+        Whether to show a progress bar on standard error.
+
+    Raises
+    ------
+    ValueError
+        For bad input, before any fitting, naming the column and the experiment.
+
+    Examples
+    --------
+    >>> import latentcd as lcd
+    >>> model = lcd.LinearSEM(edges={("x", "y"): 0.5}, confounders={("x", "y"): 0.3})
+    >>> result = lcd.discover([model.exact(), model.exact(randomized="x"), model.exact(randomized="y")])
+    >>> round(result.effect("x", "y").estimate, 6), result.confounders.covariance.round(6).tolist()
+    (0.5, [0.3])
+    """
+    if method not in METHODS:
+        raise ValueError(f"{method!r} is not a method. {suggestion(method, METHODS)}")
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise ValueError(f"`alpha` is a false discovery rate between 0 and 1; got {alpha!r}.")
+    given = complete_settings(study, variables, controls, knowledge, cluster, weights)
+    knowledge = given.knowledge or Knowledge()
+    with tqdm(total=3, desc="Reading the rows", disable=not progress, leave=False) as bar:
+        reduced, labels = reduce_study(
+            given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights
+        )
+        constraints = knowledge.constraints(labels.variables)
+        bar.update()
+        bar.set_description("Checking the design")
+        sources = Sources(reduced)
+        plan = identify(reduced.design, constraints)
+        chosen = _choose(method, sources, constraints, plan, labels.variables)
+        bar.update()
+        bar.set_description(f"Fitting ({chosen})")
+        estimate = _fit(chosen, sources, constraints, plan, alpha, progress)
+    setup = Setup(
+        labels, reduced.design, knowledge, chosen, float(alpha), reduced.cov_type, reduced.n_clusters,
+        reduced.scale, given.notes,
+    )  # fmt: skip
+    return Result(setup, estimate, Details(sources, constraints, estimate, alpha), given.inputs)
+
+
+def complete_settings(
+    study: Iterable[Experiment] | Experiment | LoadedStudy,
+    variables: Names = None,
+    controls: Names = (),
+    knowledge: Knowledge | None = None,
+    cluster: Name = None,
+    weights: Name = None,
+) -> LoadedStudy:
+    """The study with its settings: those given here, or else those that were read with it."""
+    if not isinstance(knowledge, Knowledge | None):
+        raise TypeError(f"`knowledge` is a `Knowledge`; got a {type(knowledge).__name__}.")
+    read = study if isinstance(study, LoadedStudy) else LoadedStudy(tuple(as_experiments(study)), ())
+    chosen, controls = as_names(variables), as_names(controls) or read.controls
+    if variables is not None and not chosen:
+        raise ValueError("`variables` is empty. Leave it out to use every column that has no other role.")
+    cluster, weights = (
+        (read.cluster if cluster is None else cluster),
+        (read.weights if weights is None else weights),
+    )
+    chosen = chosen or tuple(name for name in read.variables if name not in (*controls, cluster, weights))
+    return LoadedStudy(
+        read.experiments,
+        chosen,
+        controls,
+        knowledge or read.knowledge,
+        cluster,
+        weights,
+        read.notes,
+        read.inputs,
+    )
+
+
+def _choose(
+    method: Method, sources: Sources, constraints: Constraints, plan: Identification, names: tuple[Name, ...]
+) -> str:
+    """The method to use. One that cannot handle the study is refused, with what is missing."""
+
+    def refuse(problem: str) -> ValueError:
+        return ValueError(
+            f"method={method!r} {problem} Use method='iv', which reports what any design determines."
+        )
+
+    def pairs(missing: np.ndarray) -> str:
+        shown = [f"{names[i]!r} -> {names[j]!r}" for i, j in np.argwhere(missing.T)[:12]]
+        return ", ".join(shown) + (f" and {missing.sum() - 12:,} more" if missing.sum() > 12 else "")
+
+    if method == "iv":
+        return method
+    if method == "paths":
+        if constraints.acyclic is False:
+            raise refuse("assumes that there is no feedback, but the knowledge says acyclic=False.")
+        if len(names) > paths.MOST_VARIABLES:
+            raise refuse(f"takes up to {paths.MOST_VARIABLES} variables, and there are {len(names):,}.")
+        if (missing := paths.missing_pairs(sources, constraints)).any():
+            raise refuse(
+                "needs, for each possible edge, an intervention that moves its cause alone and leaves its "
+                f"effect free. That is missing for {pairs(missing)}."
+            )
+        return method
+    return "iv"
+
+
+def _fit(
+    method: str,
+    sources: Sources,
+    constraints: Constraints,
+    plan: Identification,
+    alpha: float,
+    progress: bool,
+) -> Estimate:
+    if method == "paths":
+        return paths.fit(sources, constraints, plan, alpha)
+    return iv.fit(sources, constraints, plan, alpha)

@@ -1,0 +1,122 @@
+"""Which pairs share a hidden cause: the covariance that the edges leave unexplained (Algorithm 5.3.5).
+
+The thesis subtracts, tier by tier, what the edges and the earlier confounders explain. That difference is
+the pair's entry of ``Cov((I - B) x)`` in the experiments that leave both free, which is how it is computed.
+
+Against a dense, noisy B the test has almost no power, so each equation is pruned and fitted again. But a
+pruned edge that is real looks like a confounder. So both edges of a pair are restored while it is tested,
+and the standard error carries their uncertainty along with that of every other edge into the two.
+"""
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..inference.noise import Noise
+from ..inference.products import product_variance
+from ..inference.wald import combined_df, ratio
+from ..study.sources import Sources
+from .decisions import decide, enter
+from .equations import Equation, rescaled
+from .estimate import Status, Tests
+from .identification import Identification
+
+# An edge with a p-value under this stays in its equation even if it is not reported: leaving out a real
+# edge biases the test, while keeping a false one only costs a little power.
+KEPT_P = 0.05
+
+
+def support(edges: Tests) -> Mask:
+    """The edges that the confounder tests adjust for."""
+    return edges.found | (edges.p_value < KEPT_P) | (edges.status == Status.WEAK)
+
+
+def find_confounders(
+    sources: Sources,
+    fitted: dict[int, tuple[Equation, Noise]],
+    plan: Identification,
+    edges: Tests,
+    alpha: float,
+) -> tuple[Tests, Floats]:
+    """The tests of all identified pairs, and the error variances."""
+    count = len(plan.edges)
+    tests = Tests.blank(plan.confounders, plan.confounder_blame)
+    known = [j for j in fitted if not (plan.edges[j] >= Status.NEVER_FREE).any()]
+    kept = support(edges) & plan.identified
+    pruned = {j: _Pruned(*fitted[j], kept[j]) for j in known}
+    weights, restored = np.zeros((count, count)), np.zeros((count, count, count))
+    for j, row in pruned.items():
+        weights[j], restored[j] = row.equation.weights, row.restored
+    base, _ = sources.covariance(weights)
+    variances = np.where(weights.any(1), np.diag(base), np.nan)
+    testable = plan.confounders == Status.NOT_DETECTED
+    if not testable.any():
+        return tests, variances
+
+    partner = _against_partner(sources, restored)
+    covariance = np.einsum("jin,jin->ji", restored, partner)
+    carried, carried_df = np.zeros((count, count)), np.ones((count, count))
+    for j, row in pruned.items():
+        carried[j], carried_df[j] = row.carried(partner[j])
+    sampling, sampling_df = product_variance(sources, weights, base)
+    parts, dfs = np.stack([sampling, carried, carried.T]), np.stack([sampling_df, carried_df, carried_df.T])
+    enter(
+        tests,
+        testable,
+        ((covariance + covariance.T) / 2)[testable],
+        parts.sum(0)[testable],
+        combined_df(parts, dfs)[testable],
+    )
+    settle_confounders(tests, edges, alpha)
+    return tests, variances
+
+
+def settle_confounders(tests: Tests, edges: Tests, alpha: float, favoured: Mask | None = None) -> None:
+    """Decide each pair. One that is not found stays undetermined if an edge into either variable does."""
+    decide(tests, alpha, symmetric=True, favoured=favoured)
+    doubtful = edges.undetermined.any(1)
+    unsure = (tests.status == Status.NOT_DETECTED) & (doubtful[:, None] | doubtful)
+    first, second = np.sort(np.nonzero(unsure), axis=0)
+    tests.status[unsure], tests.blame[unsure] = (
+        Status.UNKNOWN_CAUSES,
+        np.where(doubtful[first], first, second),
+    )
+
+
+def _against_partner(sources: Sources, restored: Floats) -> Floats:
+    """``[j, i]``: the covariance of every variable with the residual of i in its test with j."""
+    partner = restored.transpose(1, 0, 2)
+    count = len(partner)
+    total = (partner.reshape(-1, count) @ sources.all_left).reshape(partner.shape)
+    for k, free in enumerate(sources.study.design.free):
+        if not free.all():
+            lost = np.nonzero(~(free[:, None] & free))
+            total[lost] -= sources.times_left(k, partner[lost])
+    return total / np.where(sources.together > 0, sources.together, np.nan)[..., None]
+
+
+class _Pruned:
+    """An equation fitted on its `kept` causes, and again with each other cause restored in turn."""
+
+    def __init__(self, full: Equation, noise: Noise, kept: Mask) -> None:
+        projection = full.projection
+        self.equation = equation = projection.fit(np.flatnonzero(kept))
+        self.noise = rescaled(noise, full, equation)
+        self.others = others = full.causes[~kept[full.causes]]
+        explained = projection.explained
+        self.through = equation.influence @ explained[:, others]
+        rest = explained[:, others] - explained[:, equation.causes] @ self.through
+        self.influence = ratio(rest, (rest**2).sum(0)).T
+        coefficients = self.influence @ explained[:, projection.effect]
+        self.restored = np.tile(equation.weights, (len(kept), 1))
+        self.restored[others, others] = -coefficients
+        self.restored[np.ix_(others, equation.causes)] += (self.through * coefficients).T
+
+    def carried(self, partner: Floats) -> tuple[Floats, Floats]:
+        """The variance that this equation's coefficients bring to each pair, and its degrees of freedom."""
+        equation, others = self.equation, self.others
+        partner = np.nan_to_num(partner)
+        on_kept = partner[:, equation.causes]
+        gradient = on_kept @ equation.influence
+        own = partner[others, others] - np.einsum("ia,ai->i", on_kept[others], self.through)
+        gradient[others] += own[:, None] * self.influence
+        return self.noise.variance(equation.projection.widen(gradient))

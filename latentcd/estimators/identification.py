@@ -1,0 +1,223 @@
+"""Which edges and confounders a design determines, before any data are seen.
+
+Row j of B solves ``π_l[j] = B[j] · π_l`` for every lever l that leaves j free, where π_l is the lever's effect
+on all variables. An edge is identified if these equations fix it in a generic model that obeys the knowledge.
+Neither sparsity nor the rank of noisy estimates plays any part.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from ..graphs.order import any_product, closure
+from ..study.design import Design
+from ..study.knowledge import Constraints
+from ..study.levers import Levers
+from .estimate import Status
+
+# The rank condition costs a decomposition per variable. Past this size only single-target levers count.
+MOST_FOR_RANK = 300
+# Effects in the generic model are of order 1, so anything below this is a structural zero.
+ZERO = 1e-9
+
+
+@dataclass(frozen=True)
+class Identification:
+    """Statuses of edges and confounders, `NOT_DETECTED` standing for "identified", and how to estimate them.
+
+    Attributes
+    ----------
+    edge_blame, confounder_blame
+        The variable that an undetermined status speaks of, or -1.
+    usable
+        N x L: the levers that each equation takes as instruments.
+    residuals
+        ``[j, p]``: the residual of p is an instrument in the equation of j.
+    separated
+        Whether every identified edge meets the pair condition, and so has a lever of its own.
+    """
+
+    edges: Ints
+    confounders: Ints
+    edge_blame: Ints
+    confounder_blame: Ints
+    usable: Mask
+    residuals: Mask
+    separated: bool
+
+    @property
+    def identified(self) -> Mask:
+        return self.edges == Status.NOT_DETECTED
+
+    @property
+    def complete(self) -> bool:
+        """Whether no edge is undetermined."""
+        return not (self.edges >= Status.NEVER_FREE).any()
+
+    def same_equations(self, other: "Identification") -> bool:
+        """Whether both would fit the same regressors with the same instruments."""
+        estimated = self.identified.any(1)
+        return (
+            np.array_equal(self.identified, other.identified)
+            and np.array_equal(self.usable[estimated], other.usable[estimated])
+            and np.array_equal(self.residuals, other.residuals)
+        )
+
+
+def identify(design: Design, constraints: Constraints, order: Mask | None = None) -> Identification:
+    """What `design` determines, given the knowledge.
+
+    `order` marks ``[effect, cause]`` where the cause is known to reach the effect in a model without feedback.
+    It rules out the reverse edges in those equations that need the help.
+    """
+    levers = Levers.of(design)
+    allowed = constraints.allowed
+    reverse = np.zeros_like(allowed)
+    if order is not None:
+        reverse = allowed & order.T & ~order
+    possible = allowed & ~reverse
+    parents = np.where((allowed & ~levers.separates).any(1)[:, None], possible, allowed)
+    identified, usable, residuals = parents.copy(), levers.valid.T.copy(), np.zeros_like(allowed)
+    lacking = (parents & ~levers.separates).any(1)
+    reach = closure(possible) if lacking.any() or constraints.unconfounded.any() else possible
+
+    generic = _GenericModel(levers, possible)
+    unmoved = parents & ~any_product(levers.valid.T, levers.targets)
+    # Where every lever has one target and that target may be a parent, the pair condition is the rank condition.
+    simple = (levers.cause >= 0) | ~levers.targets.any(1)
+    by_rank = lacking & ((levers.separates & ~parents).any(1) | levers.valid[~simple].any(0))
+    by_rank &= design.n_variables <= MOST_FOR_RANK
+    if lacking.any():
+        _drop_mediated(identified, usable, lacking & ~by_rank, levers, reach)
+    for j in np.flatnonzero(by_rank):
+        identified[j], usable[j], _ = generic.solve(j, parents[j], np.zeros_like(lacking))
+
+    offered = parents & constraints.unconfounded & ~reach.T & design_pairs(design)
+    offered &= design.n_variables <= MOST_FOR_RANK
+    for j in np.argsort(reach.sum(1) - reach.diagonal(), kind="stable"):
+        if (known := offered[j]).any() and (known := known & (identified == parents).all(1)).any():
+            identified[j], usable[j], residuals[j] = generic.solve(j, parents[j], known)
+
+    edges = np.where(allowed, Status.AGAINST_ORDER, Status.EXCLUDED).astype(np.int8)
+    edges[identified] = Status.NOT_DETECTED
+    blame = np.full(edges.shape, -1, np.int32)
+    for j in np.flatnonzero((parents & ~identified).any(1)):
+        _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], levers, reach)
+    confounders, confounder_blame = _confounders(design, constraints, (identified == parents).all(1))
+    separated = not (identified & ~levers.separates).any()
+    return Identification(edges, confounders, blame, confounder_blame, usable, residuals, separated)
+
+
+def design_pairs(design: Design) -> Mask:
+    """N x N: the pairs that some experiment leaves free together."""
+    return any_product(design.free.T, design.free)
+
+
+def _drop_mediated(identified: Mask, usable: Mask, rows: Mask, levers: Levers, reach: Mask) -> None:
+    """Keep, in place, the causes with a lever of their own that cannot move a parent which has none."""
+    parents, downstream = identified[rows], reach | np.eye(len(reach), dtype=bool)
+    kept = parents & levers.separates[rows]
+    while True:
+        tainted = any_product(parents & ~kept, downstream)
+        clean = levers.valid.T[rows] & ~any_product(tainted, levers.targets.T)
+        supported = np.zeros_like(kept)
+        for lever in np.flatnonzero(levers.cause >= 0):
+            supported[:, levers.cause[lever]] |= clean[:, lever]
+        if not (kept & ~supported).any():
+            identified[rows], usable[rows] = kept, clean
+            return
+        kept &= supported
+
+
+def _explain(
+    status: Ints, blame: Ints, j: int, open_: Mask, unmoved: Mask, levers: Levers, reach: Mask
+) -> None:
+    """Fill in why each of the `open_` edges into j is undetermined."""
+    status[open_] = Status.NOT_MOVED if levers.design.free[:, j].any() else Status.NEVER_FREE
+    moved = np.flatnonzero(open_ & ~unmoved)
+    if not len(moved):
+        return
+    status[moved] = Status.ENTANGLED
+    for i in moved[~levers.separates[j, moved]]:
+        company = levers.targets[levers.valid[:, j] & levers.targets[:, i]].any(0) & open_
+        company[i] = False
+        blame[i] = company.argmax() if company.any() else -1
+    for suspects in (np.flatnonzero(unmoved), moved):
+        todo = moved[blame[moved] < 0]
+        for u in suspects:
+            between = reach[u, todo] & (todo != u)
+            status[todo[between]], blame[todo[between]] = Status.MEDIATOR, u
+            if not len(todo := todo[~between]):
+                break
+
+
+def _confounders(design: Design, constraints: Constraints, known: Mask) -> tuple[Ints, Ints]:
+    count = design.n_variables
+    status = np.where(known[:, None] & known, Status.NOT_DETECTED, Status.UNKNOWN_CAUSES).astype(np.int8)
+    status[~design_pairs(design)] = Status.NEVER_TOGETHER
+    status[constraints.unconfounded | np.eye(count, dtype=bool)] = Status.EXCLUDED
+    each = np.arange(count, dtype=np.int32)
+    first, second = np.minimum.outer(each, each), np.maximum.outer(each, each)
+    return status, np.where(status == Status.UNKNOWN_CAUSES, np.where(known[first], second, first), -1)
+
+
+@dataclass(frozen=True)
+class _GenericModel:
+    """A model with a random coefficient on every possible edge."""
+
+    levers: Levers
+    possible: Mask
+
+    @cached_property
+    def response(self) -> Floats:
+        rng = np.random.default_rng(0)
+        sizes = rng.uniform(0.4, 0.9, self.possible.shape) * rng.choice([-1, 1], self.possible.shape)
+        edges = self.possible * sizes / np.sqrt(np.maximum(self.possible.sum(1, keepdims=True), 1))
+        return np.linalg.inv(np.eye(len(edges)) - edges)
+
+    def _effect(self, k: int, pushes: Floats) -> Floats:
+        """The effect on all variables of each row of `pushes`, in experiment k."""
+        cut = np.flatnonzero(self.levers.design.cut[k])
+        uncut = pushes @ self.response.T
+        held = np.linalg.solve(self.response[np.ix_(cut, cut)], (pushes[:, cut] - uncut[:, cut]).T)
+        return uncut + (self.response[:, cut] @ held).T
+
+    @cached_property
+    def effects(self) -> Floats:
+        levers = self.levers
+        effects = levers.targets * np.random.default_rng(1).uniform(0.5, 1.5, levers.targets.shape)
+        for k in np.unique(levers.experiment):
+            effects[levers.experiment == k] = self._effect(k, effects[levers.experiment == k])
+        return effects
+
+    def solve(self, j: int, parents: Mask, residuals: Mask) -> tuple[Mask, Mask, Mask]:
+        """The parents of j that are identified, and the levers and residuals to use for them.
+
+        A lever that may move an unidentified parent is set aside, and the rest are tried again.
+        """
+        design = self.levers.design
+        rows = [self.effects]
+        for p in np.flatnonzero(residuals):
+            both = np.flatnonzero(design.free[:, j] & design.free[:, p])
+            rows.append(self._effect(both[design.cut[both].sum(1).argmin()], np.eye(1, len(parents), p)))
+        system = np.vstack(rows)
+        is_mean = np.append(self.levers.is_mean, np.zeros(residuals.sum(), bool))
+        usable = np.append(self.levers.valid[:, j], np.ones(residuals.sum(), bool))
+        kept = parents.copy()
+        while kept.any():
+            equations = system[np.ix_(usable, kept)]
+            if (means := is_mean[usable]).any():
+                equations[means] -= equations[means].mean(0)
+            fixed = np.zeros(kept.sum(), bool)
+            if len(equations):
+                _, sizes, directions = np.linalg.svd(equations, full_matrices=False)
+                fixed = (directions[sizes > ZERO] ** 2).sum(0) > 1 - ZERO
+            if fixed.all():
+                break
+            kept[kept] = fixed
+            usable &= ~(abs(system[:, parents & ~kept]) > ZERO).any(1)
+        chosen = residuals.copy()
+        chosen[residuals] = usable[len(self.effects) :]
+        return kept, usable[: len(self.effects)], chosen

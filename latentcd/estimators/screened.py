@@ -1,0 +1,212 @@
+"""`iv` for hundreds or thousands of variables: screen each equation's parents, then fit those alone.
+
+A variable's candidates are its neighbours by pooled partial correlation, which uses every row and survives
+cancelling paths. They are instrumented by their own interventions only. Every other variable is then tested
+by restoring it to the equation, and joins the candidates if it matters. The partial correlations come from
+what the interventions leave unexplained, so they are independent of the tests and may weight them.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..arrays import Floats, Ints, Mask
+from ..inference.products import normal_variance, product_variance
+from ..inference.slopes import Contrasts
+from ..inference.wald import combined_df, f_critical, f_tail, ratio
+from ..study.sources import Sources
+from .confounders import settle_confounders
+from .decisions import decide, enter
+from .estimate import Status, Tests
+from .identification import Identification
+from .order import enter_sets
+from .weak import WEAK_F
+
+# |z| for a partial correlation to make a candidate, for a candidate to stay, and for another variable to join.
+NEIGHBOUR_Z, STAY_Z, JOIN_Z = 3.5, 2.0, 3.5
+MOST_CANDIDATES = 60
+ROUNDS = 3
+# While the rows' own sampling error is below this share of every confounder's variance, its normal-theory
+# value serves, and saves a pass over the rows.
+NEGLIGIBLE_SHARE = 0.02
+
+
+class ScreenedSystem:
+    """Every equation with its screened parents."""
+
+    def __init__(self, sources: Sources, plan: Identification, alpha: float) -> None:
+        self.sources, self.alpha = sources, alpha
+        self.contrasts = contrasts = Contrasts(sources)
+        self.possible = possible = plan.identified
+        self.used = used = plan.usable.T[contrasts.lever] & possible.T[contrasts.cause]
+        self.scores, self.correlation = contrasts.scores, contrasts.correlation.toarray()
+        self.moved = contrasts.pool(contrasts.moved[:, None], used)
+        self.covariance = sources.all_left / max(np.maximum(sources.sizes - sources.widths, 0).sum(), 1)
+        self.size = np.sqrt(contrasts.overlap.diagonal())
+        self.unit, _ = contrasts.pooled_variance(np.broadcast_to(self.size[:, None] ** 2, used.shape), used)
+        self.counts = contrasts.pool(contrasts.counts[:, None], used)
+        # A randomized variable has no first-stage error, so it is never weak.
+        self.noisy = (
+            contrasts.pool(
+                ~sources.study.design.randomized[contrasts.experiment, contrasts.cause, None], used
+            )
+            > 0
+        )
+        first_stage = self.counts * self.unit * np.diag(self.covariance) * self.noisy
+        self.weak = possible & ~(self.moved**2 > WEAK_F * first_stage)
+
+        closeness = abs(_partial_z(sources))
+        self.neighbours = closeness > NEIGHBOUR_Z
+        self.rows = [self._screen(j, closeness[j]) for j in range(len(possible))]
+        self.weights = sparse.csr_array(np.array([row.weights for row in self.rows]))
+        own, _ = contrasts.variances(self.weights)
+        self.spread = np.sqrt(own.T, order="C")
+        self.variance, self.df = contrasts.pooled_variance(own, used)
+
+        self.edges = Tests.blank(plan.edges, plan.edge_blame)
+        self.estimates, variances = np.zeros((2, *possible.shape))
+        for j, row in enumerate(self.rows):
+            self.estimates[j], variances[j] = row.edges(self.spread[j], self.variance[j])
+        enter(self.edges, possible, self.estimates[possible], variances[possible], self.df[possible])
+        self._allow_for_weak(variances)
+        decide(self.edges, alpha, favoured=self.neighbours)
+        self.notes = ["With this many variables, each one's possible parents were screened before fitting."]
+
+    def _screen(self, j: int, closeness: Floats) -> "_Row":
+        movable = self.possible[j] & (self.moved[j] > 0)
+        row = _Row(self, j, _strongest(closeness, movable & self.neighbours[j]))
+        for _ in range(ROUNDS):
+            at = np.append(j, row.causes)
+            noise = row.weights[at] @ self.covariance[np.ix_(at, at)] @ row.weights[at]
+            estimate, variance = row.edges(self.size * np.sqrt(noise), self.unit[j] * noise)
+            z = abs(ratio(estimate, np.sqrt(variance)))
+            wanted = movable & (z > JOIN_Z)
+            wanted[row.causes] = (z[row.causes] > STAY_Z) | self.weak[j, row.causes]
+            if np.array_equal(causes := _strongest(z, wanted), row.causes):
+                break
+            row = _Row(self, j, causes)
+        return row
+
+    def _allow_for_weak(self, variances: Floats) -> None:
+        """Where a cause moved too little, let the error variance follow the coefficient under test."""
+        weak, edges = self.weak & ~np.isnan(self.df), self.edges
+        if not weak.any():
+            return
+        effect, cause = np.nonzero(weak)
+        mixed = self.weights @ self.covariance
+        noise, with_cause, own = (
+            self.weights.multiply(mixed).sum(1)[effect],
+            mixed[weak],
+            np.diag(self.covariance)[cause],
+        )
+        # With the cause taken out of the residual, its variance at coefficient t is zero - 2 t slope + t² own.
+        held = -self.weights[effect, cause]
+        zero, slope = noise + 2 * held * with_cause + held**2 * own, with_cause + held * own
+        estimate, leverage = np.nan_to_num(self.estimates[weak]), ratio(variances[weak], noise)
+        leverage = np.where(np.isfinite(leverage), leverage, 1e30)
+        counts, df = self.counts[weak], self.df[weak]
+        edges.statistic[weak] = estimate / np.sqrt(leverage * zero)
+        edges.p_value[weak] = f_tail(edges.statistic[weak] ** 2 / counts, counts, df)
+        limit = counts * f_critical(self.alpha, counts, df) * leverage
+        enter_sets(edges, weak, 1 - limit * own, estimate - limit * slope, estimate**2 - limit * zero)
+
+    def confounders(self, plan: Identification) -> tuple[Tests, Floats]:
+        """The confounder tests, with both edges of each pair restored, and the error variances."""
+        tests = Tests.blank(plan.confounders, plan.confounder_blame)
+        base, partner = self.sources.covariance(self.weights)
+        variances = np.where((plan.edges >= Status.NEVER_FREE).any(1), np.nan, np.diag(base))
+        testable = plan.confounders == Status.NOT_DETECTED
+        if not testable.any():
+            return tests, variances
+        explained, carried = np.zeros((2, *base.shape))
+        partner = np.nan_to_num(np.ascontiguousarray(partner.T))
+        for j, row in enumerate(self.rows):
+            explained[j], carried[j] = row.confounders(partner, self.spread[j], self.variance[j])
+        sampling, sampling_df = normal_variance(self.sources, base), self.sources.together
+        minor = sampling < NEGLIGIBLE_SHARE * (carried + carried.T)
+        if not minor[testable].all() or self.sources.study.n_clusters:
+            sampling, sampling_df = product_variance(self.sources, self.weights, base)
+        df = np.where(self.possible, self.df, np.inf)
+        parts = np.stack([part[testable] for part in (sampling, carried, carried.T)])
+        dfs = np.stack([part[testable] for part in (sampling_df, df, df.T)])
+        enter(
+            tests, testable, (base - explained - explained.T)[testable], parts.sum(0), combined_df(parts, dfs)
+        )
+        settle_confounders(
+            tests, self.edges, self.alpha, self.neighbours & (sampling < 0.2 * (carried + carried.T))
+        )
+        return tests, variances
+
+
+def _partial_z(sources: Sources) -> Floats:
+    """The z ratio of every partial correlation, shrunk as far as too few rows require."""
+    left = sources.all_left
+    rows, count = max(np.maximum(sources.sizes - sources.widths, 0).sum(), 1), len(left)
+    spread = np.sqrt(np.where(np.diag(left) > 0, np.diag(left), 1))
+    ridge = 1e-8 if rows > 2 * count else count / rows
+    precision = linalg.cho_solve(
+        linalg.cho_factor(left / np.outer(spread, spread) + ridge * np.eye(count)), np.eye(count)
+    )
+    size = np.sqrt(np.diag(precision))
+    return precision / np.outer(size, size) * np.sqrt(max(rows - count, rows / 2))
+
+
+def _strongest(strength: Floats, among: Mask) -> Ints:
+    chosen = np.flatnonzero(among)
+    return np.sort(chosen[np.argsort(-strength[chosen])[:MOST_CANDIDATES]])
+
+
+class _Row:
+    """Equation j on `causes`, just identified by their own contrasts, and with any other cause restored.
+
+    With G the pooled scores (``G[i, u]`` is the contrast on i applied to u) and ξ those of the residual, the
+    coefficients' error is ``G⁻¹ ξ`` over the causes.
+    """
+
+    def __init__(self, system: ScreenedSystem, j: int, causes: Ints) -> None:
+        self.system, self.j, self.causes = system, j, causes
+        self.used = system.used[:, j]
+        is_own = self.used & (system.contrasts.cause == causes[:, None])
+        self.own = np.flatnonzero(is_own.any(0))
+        self.adding = is_own[:, self.own].astype(float)
+        scores = self.adding @ system.scores[self.own]
+        self.inverse = np.linalg.pinv(scores[:, causes])
+        self.through = self.inverse @ scores
+        self.weights = np.eye(1, scores.shape[1], j)[0]
+        self.weights[causes] = -self.through[:, j]
+        on_causes = self._pool(system.contrasts.by_variable[np.append(causes, j)])
+        self.absorbed = self.inverse.T @ on_causes[:-1]
+        net = system.moved[j] - np.einsum("cn,cn->n", on_causes[:-1], self.through)
+        outside = system.possible[j] & (system.moved[j] > 0)
+        outside[causes] = False
+        self.per_score = np.where(outside, ratio(1.0, net), 0)
+        self.restored = (on_causes[-1] - self.through[:, j] @ on_causes[:-1]) * self.per_score
+
+    def _pool(self, values: Floats) -> Floats:
+        """Rows of values per contrast, added up by cause."""
+        return (self.system.contrasts.by_cause @ (values * self.used).T).T
+
+    def _variance(self, on_causes: Floats, on_own: Floats, spread: Floats, variance: Floats) -> Floats:
+        """For each i, the variance of ``on_causes[:, i] @ ξ[causes] + on_own[i] * ξ[i]``."""
+        with_causes = self._pool(
+            (self.adding * spread[self.own]) @ self.system.correlation[self.own] * np.nan_to_num(spread)
+        )
+        mixed = with_causes[:, self.causes] @ on_causes + 2 * on_own * with_causes
+        return np.maximum(
+            np.einsum("cn,cn->n", on_causes, mixed) + np.where(on_own != 0, on_own**2 * variance, 0), 0
+        )
+
+    def edges(self, spread: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Every coefficient and its variance, given those of the residual's scores by contrast and by cause."""
+        estimate, on_causes = self.restored.copy(), -self.absorbed * self.per_score
+        estimate[self.causes], on_causes[:, self.causes] = self.through[:, self.j], self.inverse.T
+        return estimate, self._variance(on_causes, self.per_score, spread, variance)
+
+    def confounders(self, partner: Floats, spread: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """What restoring each edge into j explains of its pair's covariance, and the variance carried.
+
+        ``partner[u, i]`` is the covariance of variable u with the residual of i.
+        """
+        reach = np.diag(partner) - np.einsum("cn,cn->n", partner[self.causes], self.through)
+        on_own = reach * self.per_score
+        on_causes = self.inverse.T @ partner[self.causes] - self.absorbed * on_own
+        return reach * self.restored, self._variance(on_causes, on_own, spread, variance)

@@ -1,0 +1,102 @@
+"""The sampling variance of the covariance between two residuals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats, Mask
+from ..study.moments import Rows
+from ..study.sources import Basis, Sources
+from .allowance import FEWEST_CLUSTERS
+from .noise import cluster_sums
+from .wald import ratio
+
+
+def normal_variance(sources: Sources, covariance: Floats) -> Floats:
+    """N x N: the variance of each entry of `covariance`, for normal errors."""
+    spread = np.diag(covariance)
+    return ratio(np.outer(spread, spread) + covariance**2, sources.together)
+
+
+def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tuple[Floats, Floats]:
+    """Variances and degrees of freedom of `covariance`, that of the combinations `weights`."""
+    study = sources.study
+    free, together = study.design.free, sources.together
+    normal = normal_variance(sources, covariance)
+    if study.cov_type == "classical":
+        return normal, together
+    # The sources shrink each residual, so the products of a small experiment understate their own spread.
+    shrunk = np.where(sources.spare > 0, ratio(sources.weights, sources.spare), 0)
+    summand = _Products(sources.bases, weights, free, shrunk, np.nan_to_num(covariance), study.n_clusters)
+    sums = [part for part in study.sum_rows(summand) if part is not None]
+    if study.n_clusters:
+        scores = sum(part[0] for part in sums)
+        squares = np.zeros_like(covariance)
+        squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
+        clusters = study.n_clusters if study.n_clusters >= FEWEST_CLUSTERS else np.nan
+        return ratio(squares + squares.T, together**2) * clusters / (clusters - 1), np.full_like(
+            normal, clusters - 1
+        )
+    squares = np.zeros_like(covariance)
+    small = [part[0].squares for part in sums if part[0].products is None]
+    for part in sums:
+        if part[0].products is not None:
+            squares += part[0].products
+    for first in range(0, len(small), 256):
+        stacked = np.vstack(small[first : first + 256])
+        squares += stacked.T @ stacked
+    masses = np.zeros(len(free))
+    masses[study.has_rows] = [part[1] for part in sums]
+    squares -= covariance**2 * ((free.T * masses) @ free)
+    without_rows = (free.T * (sources.spare * ~study.has_rows)) @ free
+    return ratio(np.maximum(squares, 0), together**2) + normal * ratio(without_rows, together), together
+
+
+@dataclass(frozen=True)
+class _Squares:
+    """Squared residuals while they have fewer rows than columns, and otherwise their cross-products."""
+
+    squares: Floats
+    products: Floats | None
+
+    @classmethod
+    def of(cls, squares: Floats) -> "_Squares":
+        few = len(squares) < squares.shape[1]
+        return cls(squares, None) if few else cls(squares[:0], squares.T @ squares)
+
+    def __add__(self, other: "_Squares") -> "_Squares":
+        if self.products is None and other.products is None:
+            return _Squares.of(np.vstack([self.squares, other.squares]))
+        parts = (
+            part.squares.T @ part.squares if part.products is None else part.products
+            for part in (self, other)
+        )
+        return _Squares(self.squares[:0], sum(parts))
+
+
+@dataclass(frozen=True)
+class _Products:
+    bases: list[Basis]
+    weights: Any
+    free: Mask
+    shrunk: Floats
+    covariance: Floats
+    n_clusters: int
+
+    def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
+        free = self.free[k]
+        u = (self.weights @ self.bases[k].residuals(rows, len(free)).T).T * free
+        mass = rows.root**2 / self.shrunk[k] if self.shrunk[k] else 0 * rows.root
+        if rows.clusters is None:
+            u *= u
+            return _Squares.of(u * np.sqrt(self.shrunk[k])), self.shrunk[k] * mass @ mass
+        expected = self.covariance * np.outer(free, free)
+        parts = [
+            cluster_sums(
+                u[:, :j] * u[:, [j]] - np.outer(mass, expected[j, :j]), rows.clusters, self.n_clusters
+            )
+            for j in range(1, len(free))
+        ]
+        return (sparse.hstack(parts, format="csr"),)

@@ -1,0 +1,45 @@
+"""Tail areas and critical values. `df` may be infinite, which gives the normal and chi-square laws."""
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Floats
+
+# Past this many degrees of freedom the F law is the chi-square law to six digits, and its routines fail.
+LARGE_DF = 1e8
+
+
+def two_sided(statistic: Floats | float, df: Floats | float) -> Floats:
+    """The p-value of a t ratio.
+
+    >>> round(float(two_sided(1.96, np.inf)), 3)
+    0.05
+    """
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def t_critical(alpha: float, df: Floats | float) -> Floats:
+    """The t ratio whose two-sided p-value is `alpha`."""
+    return -special.stdtrit(np.minimum(df, LARGE_DF), alpha / 2)
+
+
+def f_tail(statistic: Floats | float, restrictions: Floats | float, df: Floats | float) -> Floats:
+    """The p-value of an F ratio."""
+    return special.fdtrc(restrictions, np.minimum(df, LARGE_DF), np.maximum(statistic, 0))
+
+
+def f_critical(alpha: float, restrictions: Floats | float, df: Floats | float) -> Floats:
+    """The F ratio whose p-value is `alpha`."""
+    return special.fdtri(restrictions, np.minimum(df, LARGE_DF), 1 - alpha)
+
+
+def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:
+    """A quotient that is infinite or NaN, and silent, where the denominator is zero."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.true_divide(numerator, denominator)
+
+
+def combined_df(variances: Floats, dfs: Floats, axis: int = 0) -> Floats:
+    """Satterthwaite's degrees of freedom for a sum of estimated variances."""
+    parts = np.where(variances > 0, ratio(variances**2, dfs), 0)
+    return np.where(variances.sum(axis) > 0, ratio(variances.sum(axis) ** 2, parts.sum(axis)), np.inf)

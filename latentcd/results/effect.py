@@ -1,0 +1,47 @@
+"""One direct effect, with its confidence set."""
+
+from dataclasses import dataclass
+
+from ..study.names import Name
+
+
+class ConfidenceSet(tuple[tuple[float, float], ...]):
+    """A union of closed intervals ``(low, high)`` in rising order: one, two rays, the whole line, or none.
+
+    >>> rays = ConfidenceSet([(float("-inf"), -1.0), (2.0, float("inf"))])
+    >>> print(rays, 0 in rays, 3 in rays)
+    (-inf, -1] or [2, inf) False True
+    """
+
+    __slots__ = ()
+
+    def __contains__(self, value: object) -> bool:
+        if isinstance(value, tuple):
+            return super().__contains__(value)
+        return any(low <= value <= high for low, high in self)  # type: ignore[operator]
+
+    def __str__(self) -> str:
+        text = " or ".join(f"[{low:.4g}, {high:.4g}]" for low, high in self)
+        return text.replace("[-inf", "(-inf").replace("inf]", "inf)") or "empty"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The change in `effect` per unit of `cause`, with the other variables held, in the data's units.
+
+    `ci_low` and `ci_high` are the ends of `confidence_set`, and NaN if it is empty. `test` is ``"Wald"``,
+    ``"Anderson-Rubin"`` where the instruments are weak, or ``"none"`` for an edge that was ruled out and so
+    is zero by assumption. `decision` is as in `Result.tests`, or ``"ruled out"``.
+    """
+
+    cause: Name
+    effect: Name
+    estimate: float
+    std_error: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+    q_value: float
+    confidence_set: ConfidenceSet
+    test: str
+    decision: str

@@ -1,0 +1,133 @@
+"""One pair's tests in words: what was observed, what accounts for it, what is left, and the verdict."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Floats
+from ..estimators.estimate import Status, Tests
+from ..graphs.order import closure
+from ..study.names import listed
+from .prose import Text
+from .reasons import reason
+
+if TYPE_CHECKING:
+    from .result import Result
+
+MOST_PATHS = 6
+# Partial paths looked at before the search gives up; the rest is then reported as one sum.
+MOST_STEPS = 5000
+
+
+def explain(result: "Result", a: int, b: int) -> Text:
+    """The two possible edges, the likelier first, and then the confounder."""
+    reach = result.estimate.reach
+    if reach[a, b] and not reach[b, a]:
+        a, b = b, a
+    sections = [_edge(result, a, b), _edge(result, b, a), _confounder(result, a, b)]
+    return Text("\n\n".join("\n  ".join(lines) for lines in sections))
+
+
+def strongest_paths(edges: Floats, cause: int, effect: int) -> Iterator[tuple[list[int], float]]:
+    """Directed paths of two or more edges with their products, the strongest partial paths extended first."""
+    leads_there = closure(edges != 0)[effect]
+    frontier = [(-1.0, 1.0, [cause])]
+    for _ in range(MOST_STEPS):
+        if not frontier:
+            return
+        _, product, path = heapq.heappop(frontier)
+        if path[-1] == effect:
+            yield path, product
+            continue
+        for child in np.flatnonzero(edges[:, path[-1]]).tolist():
+            if child not in path and (len(path) > 1 if child == effect else leads_there[child]):
+                longer = product * edges[child, path[-1]]
+                heapq.heappush(frontier, (-abs(longer), longer, [*path, child]))
+
+
+def _edge(result: "Result", cause: int, effect: int) -> list[str]:
+    estimate, names, at = result.estimate, result.variables, (effect, cause)
+    edges, unit = estimate.edges, result.setup.scale[effect] / result.setup.scale[cause]
+    observed = result.slopes[at]
+    lines = [f"Direct effect {names[cause]} -> {names[effect]}"]
+    if np.isfinite(observed):
+        lines.append(f"Observed: moving {names[cause]} by 1 moves {names[effect]} by {observed * unit:.4g}.")
+    if np.isfinite(observed - edges.estimate[at]):
+        rest = observed - edges.estimate[at]
+        paths = list(
+            islice(strongest_paths(np.where(edges.found, edges.estimate, 0), cause, effect), MOST_PATHS)
+        )
+        for path, product in paths:
+            lines.append(
+                f"The path {' -> '.join(str(names[i]) for i in path)} accounts for {product * unit:.4g}."
+            )
+            rest -= product
+        if abs(rest) > 1e-9:
+            lines.append(
+                f"{'Other' if paths else 'Undetected'} paths and sampling noise account for {rest * unit:.4g}."
+            )
+        elif not paths:
+            lines.append("No other path accounts for any of it.")
+    verdicts = {
+        Status.EXCLUDED: "ruled out by the knowledge given",
+        Status.AGAINST_ORDER: f"ruled out, since {names[effect]} causes {names[cause]} and no feedback is assumed",
+        Status.FOUND: f"{names[cause]} directly causes {names[effect]}",
+        Status.NOT_DETECTED: "no direct effect was detected, which does not show that there is none",
+        Status.CONFLICT: "dropped as a conflict: it is the weakest link of a loop",
+    }
+    if edges.tested[at]:
+        found = result.effect(names[cause], names[effect])
+        lines += _left(result, edges, at, unit, 0)
+        kind = "Anderson-Rubin set" if at in edges.sets else "interval"
+        lines.append(f"The {1 - result.setup.alpha:.4g} confidence {kind} is {found.confidence_set}.")
+    return [*lines, _verdict(result, edges, at, verdicts)]
+
+
+def _confounder(result: "Result", a: int, b: int) -> list[str]:
+    estimate, names, at = result.estimate, result.variables, (a, b)
+    tests, unit = estimate.confounders, result.setup.scale[a] * result.setup.scale[b]
+    lines = [f"Hidden common cause of {names[a]} and {names[b]}"]
+    if tests.tested[at]:
+        observed, reach = result.details.covariances[at], estimate.reach
+        routes = [f"the paths from {names[i]} to {names[j]}" for i, j in ((a, b), (b, a)) if reach[j, i]]
+        common = [names[u] for u in np.flatnonzero(reach[a] & reach[b]) if u not in at]
+        routes += [f"their common causes {listed(common)}"] * bool(common)
+        above = reach | np.eye(len(names), dtype=bool)
+        others = tests.found & np.outer(above[a], above[b])
+        others[a, b] = others[b, a] = False
+        pairs = sorted(
+            {f"{names[min(pair)]} <-> {names[max(pair)]}" for pair in np.argwhere(others).tolist()}
+        )
+        routes += [f"other confounders ({', '.join(pairs[:MOST_PATHS])})"] * bool(pairs)
+        lines += [
+            f"Observed: their covariance is {observed * unit:.4g} where both are free.",
+            f"Explained: {(observed - tests.estimate[at]) * unit:.4g}, by "
+            f"{', '.join(routes) or 'edges too weak to be detected, if any'}.",
+            *_left(result, tests, at, unit, 1),
+        ]
+    verdicts = {
+        Status.EXCLUDED: "ruled out by the knowledge given",
+        Status.FOUND: f"{names[a]} and {names[b]} share a hidden cause",
+        Status.NOT_DETECTED: "no hidden cause was detected, which does not show that there is none",
+    }
+    return [*lines, _verdict(result, tests, at, verdicts)]
+
+
+def _left(result: "Result", tests: Tests, at: tuple[int, int], unit: float, side: int) -> list[str]:
+    evidence = [
+        f"{key.replace('_', ' ')} {arrays[side][at]:.3g}" for key, arrays in result.estimate.evidence.items()
+    ]
+    return [
+        f"Left: {tests.estimate[at] * unit:.4g}, with standard error {tests.std_error[at] * unit:.3g} "
+        f"(p = {tests.p_value[at]:.2g}, adjusted {tests.q_value[at]:.2g}).",
+        *([f"Weighed against the pair's other readings: {', '.join(evidence)}."] if evidence else []),
+    ]
+
+
+def _verdict(result: "Result", tests: Tests, at: tuple[int, int], verdicts: dict[Status, str]) -> str:
+    if tests.undetermined[at]:
+        return f"Verdict: undetermined, because {reason(tests.status, tests.blame, *at, result.variables)}."
+    return f"Verdict: {verdicts[Status(tests.status[at])]}."

@@ -1,0 +1,185 @@
+"""The answer of `discover`, in the user's names and the data's units."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Mask
+from ..estimators.diagnostics import MOST_COEFFICIENTS
+from ..estimators.estimate import Estimate, Status, Tests
+from ..graphs.order import reduction, tiers
+from ..study.names import Name, suggestion
+from . import tables
+from .details import Details, StoredDetails
+from .effect import ConfidenceSet, Effect
+from .explanation import explain
+from .exports import GraphExports
+from .prose import Text, counted
+from .reasons import reason, undetermined_table
+from .setup import Setup
+from .summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(GraphExports):
+    """What causes what, how strongly, and which pairs share a hidden cause.
+
+    A pair in none of `edges`, `confounders` and `undetermined` was tested and not detected, or was ruled out
+    by knowledge. Each table is built when it is first read.
+    """
+
+    setup: Setup
+    estimate: Estimate
+    details: Details | StoredDetails
+    inputs: tuple[Path, ...] = field(default=(), metadata={"saved": False})
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        return self.setup.labels.variables
+
+    @property
+    def method(self) -> str:
+        """The method that was used: ``"joint"``, ``"iv"`` or ``"paths"``."""
+        return self.setup.method
+
+    @property
+    def totals(self) -> Tests:
+        """The tests behind `total_effects`, as standardised arrays."""
+        return self.details.totals
+
+    @property
+    def slopes(self) -> Floats:
+        """The standardised slope that each edge's test sets out to explain."""
+        return self.totals.estimate if self.estimate.observed is None else self.estimate.observed
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """The direct effects found: cause, effect, estimate, std_error, ci_low, ci_high, p_value, q_value."""
+        return tables.effects_table(self.estimate.edges, self.setup, self.estimate.edges.found)
+
+    @cached_property
+    def confounders(self) -> pd.DataFrame:
+        """The confounded pairs found: var1, var2, covariance, correlation, std_error, p_value, q_value."""
+        return tables.confounders_table(self.estimate, self.setup)
+
+    @cached_property
+    def undetermined(self) -> pd.DataFrame:
+        """What these experiments cannot tell: kind, var1, var2, reason. An edge is read as var1 -> var2."""
+        edges, pairs = self.estimate.edges, self.estimate.confounders
+        return undetermined_table(edges.status, edges.blame, pairs.status, pairs.blame, self.variables)
+
+    @cached_property
+    def total_effects(self) -> pd.DataFrame:
+        """The columns of `edges`, for each ordered pair whose total effect is identified, found or not."""
+        return tables.effects_table(self.totals, self.setup, ~np.isnan(self.totals.estimate))
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """A row per decision, in the order made: what was observed, what is explained, and the difference."""
+        return tables.tests_table(self.estimate, self.setup, self.slopes, self.details.covariances)
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """For each two-stage equation: its first stages, Sargan or Hansen J, Durbin-Wu-Hausman and OLS."""
+        if self.details.diagnostics is None:
+            raise ValueError(
+                f"Diagnostics are limited to {MOST_COEFFICIENTS:,} coefficients, and this study has "
+                f"{self.estimate.edges.tested.sum():,}. Choose fewer `variables`, or rule edges out with tiers."
+            )
+        return tables.diagnostics_table(self.details.diagnostics, self.setup)
+
+    @cached_property
+    def order(self) -> "nx.DiGraph":
+        """The partial order: an arrow from each variable to every other that it was found to affect."""
+        return self._graph(self.estimate.reach)
+
+    @cached_property
+    def pog(self) -> "nx.DiGraph":
+        """The partial order graph: the arrows of `order` with no variable between their ends."""
+        return self._graph(reduction(self.estimate.reach))
+
+    @cached_property
+    def tiers(self) -> list[list[Name]]:
+        """The variables by their longest distance from a root. Those on a loop share a tier."""
+        tier = tiers(self.estimate.reach)
+        return [[self.variables[i] for i in np.flatnonzero(tier == level)] for level in range(tier.max() + 1)]
+
+    def effect(self, cause: Name, effect: Name) -> Effect:
+        """One direct effect, significant or not.
+
+        Raises
+        ------
+        ValueError
+            With the reason, if the design cannot identify it.
+        """
+        i, j = self.pair(cause, effect)
+        edges = self.estimate.edges
+        status, verdict = edges.status[j, i], tables.decision(edges.status[j, i])
+        if status <= Status.AGAINST_ORDER:
+            return Effect(
+                cause, effect, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, ConfidenceSet([(0.0, 0.0)]), "none", verdict
+            )
+        if Status.NEVER_FREE <= status < Status.WEAK:
+            why = reason(edges.status, edges.blame, j, i, self.variables)
+            raise ValueError(f"The direct effect of {cause!r} on {effect!r} is undetermined: {why}.")
+        unit = self.setup.scale[j] / self.setup.scale[i]
+        accepted = ConfidenceSet(tables.confidence_set(edges, self.setup, j, i))
+        return Effect(
+            cause=cause,
+            effect=effect,
+            estimate=float(edges.estimate[j, i] * unit),
+            std_error=float(edges.std_error[j, i] * unit),
+            ci_low=accepted[0][0] if accepted else np.nan,
+            ci_high=accepted[-1][1] if accepted else np.nan,
+            p_value=float(edges.p_value[j, i]),
+            q_value=float(edges.q_value[j, i]),
+            confidence_set=accepted,
+            test="Anderson-Rubin" if (j, i) in edges.sets else "Wald",
+            decision=verdict,
+        )
+
+    def explain(self, a: Name, b: Name) -> Text:
+        """In words: the association of a pair, which paths account for how much, what is left, the verdict."""
+        return explain(self, *self.pair(a, b))
+
+    def summary(self) -> Summary:
+        """The design as understood, the rows used and left out, the method, the findings and the checks."""
+        return summarise(self)
+
+    def position(self, name: Name) -> int:
+        """Where a variable stands in `variables`."""
+        if name not in self.variables:
+            raise ValueError(f"{name!r} is not a variable of this result. {suggestion(name, self.variables)}")
+        return self.variables.index(name)
+
+    def pair(self, a: Name, b: Name) -> tuple[int, int]:
+        """The positions of two different variables."""
+        if a == b:
+            raise ValueError(f"Name two different variables; got {a!r} twice.")
+        return self.position(a), self.position(b)
+
+    def _graph(self, arrows: Mask) -> "nx.DiGraph":
+        import networkx as nx
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self.variables)
+        graph.add_edges_from(
+            (self.variables[i], self.variables[j]) for i, j in np.argwhere(arrows.T).tolist() if i != j
+        )
+        return graph
+
+    def __repr__(self) -> str:
+        edges, pairs = self.estimate.edges, self.estimate.confounders
+        open_ = edges.undetermined.sum() + pairs.undetermined.sum() // 2
+        found = f"{counted(edges.found.sum(), 'edge')}, {counted(pairs.found.sum() // 2, 'confounded pair')}"
+        return f"Result(method={self.method!r}: {found}, {open_:,} undetermined)"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,209 @@
+"""A result on one page: failed checks first, then the design as understood, the findings and the caveats."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..estimators.estimate import Status
+from ..study.names import listed
+from .prose import Text, counted
+from .reasons import undetermined_table
+
+if TYPE_CHECKING:
+    from .result import Result
+
+MOST_ROWS = 30
+# Diagnostics are spelled out for at most this many coefficients; more are left to `Result.diagnostics`.
+MOST_DIAGNOSED = 6
+METHODS = {
+    "paths": "the thesis's tests of differences along the partial order",
+    "iv": "two-stage least squares for every equation",
+    "joint": "one likelihood for all experiments",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading with sentences, and perhaps the first rows of a table."""
+
+    title: str
+    lines: tuple[str, ...] = ()
+    table: pd.DataFrame | None = None
+
+
+class Summary(Text):
+    """The summary as plain text; in a notebook it shows with real tables."""
+
+    sections: list[Section]
+
+    @classmethod
+    def of(cls, sections: list[Section]) -> "Summary":
+        blocks = []
+        for section in sections:
+            lines = [*section.lines]
+            if section.table is not None and len(section.table):
+                lines += section.table.to_string(index=False, float_format=_number, na_rep="").splitlines()
+            blocks.append("\n  ".join([section.title, *(line.rstrip() for line in lines)]))
+        summary = cls("\n\n".join(blocks))
+        summary.sections = sections
+        return summary
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for section in self.sections:
+            parts += [
+                f"<h4>{escape(section.title)}</h4>",
+                *(f"<p>{escape(line)}</p>" for line in section.lines),
+            ]
+            if section.table is not None and len(section.table):
+                parts.append(section.table.to_html(index=False, float_format=_number, na_rep="", escape=True))
+        # These two classes keep a notebook from reading dollar signs in names as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _number(value: float) -> str:
+    return f"{value:.4g}"
+
+
+def summarise(result: "Result") -> Summary:
+    setup, estimate = result.setup, result.estimate
+    failed = any(check.failed for check in result.details.checks)
+    fit = Section("THE MODEL DOES NOT FIT" if failed else "Fit of the model", tuple(_fit(result)))
+    notes = (*estimate.notes, *_caveats(result), *setup.notes)
+    sections = [
+        design_section(result),
+        _listing("Direct effects found", result.edges, "edges"),
+        _listing("Pairs that share a hidden cause", result.confounders, "confounders"),
+        _undetermined(result),
+        *_diagnostics(result),
+    ]
+    sections.insert(0 if failed else len(sections), fit)
+    return Summary.of([*sections, *([Section("Notes", notes)] if notes else [])])
+
+
+def _fit(result: "Result") -> list[str]:
+    return []
+
+
+def design_section(result: "Result") -> Section:
+    """The study as it was understood, with the rows used and left out."""
+    setup, labels, knowledge = result.setup, result.setup.labels, result.setup.knowledge
+    used, left_out = (
+        sum(getattr(sample, part) for sample in labels.experiments) for part in ("used", "left_out")
+    )
+    errors = {"robust": "robust (HC1)", "classical": "classical"}[setup.cov_type]
+    if setup.n_clusters:
+        errors = f"clustered by {labels.cluster!r} ({counted(setup.n_clusters, 'cluster')})"
+    lines = [
+        f"{counted(len(labels.variables), 'variable')}: {listed(labels.variables, 12)}.",
+        f"{used:,} of {counted(used + left_out, 'row')} used, from {counted(len(labels.experiments), 'experiment')}"
+        + (
+            f"; {left_out:,} left out for missing values{'' if labels.weights is None else ' or zero weight'}."
+            if left_out
+            else "."
+        ),
+        f"Method: {setup.method}, {METHODS[setup.method]}. Errors: {errors}. False discovery rate: {setup.alpha:g}.",
+    ]
+    if labels.controls:
+        lines.append(f"Controls: {listed(labels.controls, 20)}.")
+    if labels.weights is not None:
+        lines.append(f"Rows are weighted by {labels.weights!r}.")
+    stated = [f"tiers {' < '.join(listed(tier) for tier in knowledge.tiers)}"] * bool(knowledge.tiers)
+    stated += [
+        counted(len(pairs), f"{what} pair")
+        for what in ("forbidden", "required", "unconfounded")
+        if (pairs := getattr(knowledge, what))
+    ]
+    stated += {None: [], True: ["no feedback"], False: ["feedback allowed"]}[knowledge.acyclic]
+    if stated:
+        lines.append(f"Knowledge: {'; '.join(stated)}.")
+    rows = [(sample.name, sample.action, sample.used, sample.left_out) for sample in labels.experiments]
+    if len(rows) > MOST_ROWS:
+        lines.append(f"The first {MOST_ROWS} experiments:")
+    table = pd.DataFrame(rows[:MOST_ROWS], columns=["experiment", "what was done", "rows used", "left out"])
+    return Section("Design as understood", tuple(lines), table)
+
+
+def _listing(title: str, table: pd.DataFrame, attribute: str) -> Section:
+    if len(table) <= MOST_ROWS:
+        return Section(f"{title}: {len(table)}", table=table)
+    line = f"The {MOST_ROWS} most significant; the table `{attribute}` has them all."
+    return Section(f"{title}: {len(table):,}", (line,), table.nsmallest(MOST_ROWS, "p_value"))
+
+
+def _undetermined(result: "Result") -> Section:
+    edges, confounders = result.estimate.edges, result.estimate.confounders
+    counts = int(edges.undetermined.sum()), int(np.triu(confounders.undetermined).sum())
+    table = undetermined_table(
+        edges.status, edges.blame, confounders.status, confounders.blame, result.variables, MOST_ROWS // 3
+    )
+    lines = [
+        f"{a} {'->' if kind == 'edge' else '<->'} {b}: {why}."
+        for kind, a, b, why in table.itertuples(index=False)
+    ]
+    if len(table) < sum(counts):
+        lines.append(f"The table `undetermined` has {sum(counts) - len(table):,} more.")
+    return Section(
+        f"Undetermined: {counted(counts[0], 'edge')} and {counted(counts[1], 'confounder')}", tuple(lines)
+    )
+
+
+def _diagnostics(result: "Result") -> list[Section]:
+    """Each equation's diagnostics, where something was pushed or shifted and could have moved too little."""
+    design, tested = result.setup.design, int(result.estimate.edges.tested.sum())
+    if not 0 < tested <= MOST_DIAGNOSED or not (design.pushed.any() or design.displaced.any()):
+        return []
+    sections = []
+    for effect, rows in result.diagnostics.groupby("effect", sort=False):
+        lines = []
+        for row in rows.itertuples():
+            name = row.test if row.cause is None else f"{row.test} for {row.cause}"
+            if row.note:
+                lines.append(f"{name}: not computed. {row.note}")
+            elif row.test.endswith("estimate"):
+                lines.append(f"{name}: {row.statistic:.4g} (standard error {row.std_error:.4g}).")
+                if (
+                    row.test == "IV estimate"
+                    and (found := result.effect(row.cause, effect)).test == "Anderson-Rubin"
+                ):
+                    lines.append(
+                        f"Weak instruments: its Anderson-Rubin set is {found.confidence_set} (p = {found.p_value:.2g})."
+                    )
+            elif np.isnan(row.p_value):
+                lines.append(f"{name}: {row.statistic:.4g}.")
+            else:
+                law = (
+                    f"F({row.df:.0f}, {row.df_resid:.0f})"
+                    if np.isfinite(row.df_resid)
+                    else f"chi-square({row.df:.0f})"
+                )
+                lines.append(
+                    f"{name}: {row.statistic:.4g} on {law}, p = {row.p_value:.2g}. Null: {row.null}."
+                )
+        sections.append(Section(f"Diagnostics of the equation for {effect}", tuple(lines)))
+    return sections
+
+
+def _caveats(result: "Result") -> list[str]:
+    estimate, names = result.estimate, result.variables
+    lines = []
+    if weak := sorted({cause for _, cause in estimate.edges.sets}):
+        lines.append(
+            f"The interventions on {listed(names[i] for i in weak)} are weak in some equations, so those "
+            "effects are tested, and their confidence sets built, by Anderson and Rubin's method."
+        )
+    conflicts = estimate.edges.status == Status.CONFLICT
+    if estimate.order is not None:
+        conflicts |= estimate.order.status == Status.CONFLICT
+    if conflicts.any():
+        dropped = [f"{names[cause]} -> {names[effect]}" for effect, cause in np.argwhere(conflicts)]
+        lines.append(f"Conflicts: {listed(dropped)} would close a loop, and as its weakest link was dropped.")
+    if (looped := np.flatnonzero(estimate.reach.diagonal())).size:
+        lines.append(f"There is feedback among {listed(names[i] for i in looped)}.")
+    lines.append(
+        "A pair that is not listed was tested and not detected, or ruled out. Not detected is not absent."
+    )
+    return lines

@@ -1,0 +1,172 @@
+"""The estimators' arrays as tables with the user's names, in the data's units."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Ints, Mask
+from ..estimators.diagnostics import Diagnostic
+from ..estimators.estimate import Estimate, Status, Tests
+from ..graphs.order import tiers
+from ..inference.anderson_rubin import Intervals
+from ..inference.wald import ratio, t_critical
+from .setup import Setup
+
+DECISIONS = {
+    Status.EXCLUDED: "ruled out",
+    Status.AGAINST_ORDER: "ruled out",
+    Status.NOT_DETECTED: "not detected",
+    Status.FOUND: "found",
+    Status.CONFLICT: "conflict",
+}
+NULLS = {
+    "IV estimate": "{cause} has no direct effect on {effect}",
+    "OLS estimate": "{cause} has no coefficient in the least-squares fit of {effect}, which ignores confounding",
+    "first-stage F": "the excluded instruments do not move {cause}",
+    "partial R2": "not a test: the share of {cause} that the excluded instruments explain, given the controls",
+    "Sanderson-Windmeijer F": "the excluded instruments do not move {cause} apart from the other causes",
+    "Sargan": "every instrument acts on {effect} only through its causes",
+    "Hansen J": "every instrument acts on {effect} only through its causes",
+    "Durbin-Wu-Hausman F": "{effect} is not confounded with its causes, so least squares is consistent",
+}
+
+
+def decision(status: int) -> str:
+    return DECISIONS.get(Status(status), "undetermined")
+
+
+def _names(setup: Setup, at: Ints) -> pd.Index:
+    return pd.Index(list(setup.labels.variables), tupleize_cols=False).take(at)
+
+
+def confidence_set(tests: Tests, setup: Setup, effect: int, cause: int) -> Intervals:
+    """The values of one effect that are not rejected at `alpha`."""
+    unit = setup.scale[effect] / setup.scale[cause]
+    accepted = tests.sets.get((effect, cause))
+    if accepted is None:
+        accepted = (_wald_ends(tests, setup.alpha, (effect, cause)),)
+    return tuple((float(low * unit), float(high * unit)) for low, high in accepted)
+
+
+def _wald_ends(tests: Tests, alpha: float, at: Any) -> tuple[Any, Any]:
+    """The Wald interval, or the whole line where the test is withheld."""
+    margin = t_critical(alpha, tests.df[at]) * tests.std_error[at]
+    low, high = tests.estimate[at] - margin, tests.estimate[at] + margin
+    return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+
+
+def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
+    """The `chosen` direct or total effects, by cause and then by effect."""
+    causes, effects = np.nonzero(chosen.T)
+    at, unit = (effects, causes), setup.scale[effects] / setup.scale[causes]
+    low, high = _wald_ends(tests, setup.alpha, at)
+    if tests.sets:
+        for row, pair in enumerate(zip(effects.tolist(), causes.tolist(), strict=True)):
+            if (accepted := tests.sets.get(pair)) is not None:
+                low[row], high[row] = (accepted[0][0], accepted[-1][1]) if accepted else (np.nan, np.nan)
+    return pd.DataFrame(
+        {
+            "cause": _names(setup, causes),
+            "effect": _names(setup, effects),
+            "estimate": tests.estimate[at] * unit,
+            "std_error": tests.std_error[at] * unit,
+            "ci_low": low * unit,
+            "ci_high": high * unit,
+            "p_value": tests.p_value[at],
+            "q_value": tests.q_value[at],
+        }
+    )
+
+
+def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+    """The confounded pairs, the most strongly correlated first."""
+    tests = estimate.confounders
+    first, second = np.nonzero(np.triu(tests.found))
+    spread = np.sqrt(np.maximum(estimate.variances, 0))
+    correlation = np.clip(ratio(tests.estimate[first, second], spread[first] * spread[second]), -1, 1)
+    ranked = np.argsort(-abs(correlation), kind="stable")
+    at = first, second = first[ranked], second[ranked]
+    unit = setup.scale[first] * setup.scale[second]
+    return pd.DataFrame(
+        {
+            "var1": _names(setup, first),
+            "var2": _names(setup, second),
+            "covariance": tests.estimate[at] * unit,
+            "correlation": correlation[ranked],
+            "std_error": tests.std_error[at] * unit,
+            "p_value": tests.p_value[at],
+            "q_value": tests.q_value[at],
+        }
+    )
+
+
+def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: Floats) -> pd.DataFrame:
+    """Every decision in the order made: the order, the edges, then the confounders tier by tier."""
+
+    def made(tests: Tests) -> Mask:
+        return tests.tested | (tests.status == Status.TOO_FEW)
+
+    def stage(
+        name: str, tests: Tests, first: Ints, second: Ints, observed: Floats, side: int | None
+    ) -> pd.DataFrame:
+        at = (second, first)
+        unit = setup.scale[second] * setup.scale[first] ** (1 if name == "confounder" else -1)
+        words = np.array(
+            [decision(code) if code in tuple(Status) else "" for code in range(max(Status) + 1)], object
+        )
+        columns = {
+            "stage": pd.Series(name, index=range(len(first)), dtype=str),
+            "var1": _names(setup, first),
+            "var2": _names(setup, second),
+            "observed": observed[at] * unit,
+            "explained": (observed[at] - tests.estimate[at]) * unit,
+            "difference": tests.estimate[at] * unit,
+            "std_error": tests.std_error[at] * unit,
+            "statistic": tests.statistic[at],
+            "p_value": tests.p_value[at],
+            "q_value": tests.q_value[at],
+            "decision": pd.Series(words[tests.status[at]], dtype=str),
+        }
+        further = {
+            key: np.nan if side is None else arrays[side][at] for key, arrays in estimate.evidence.items()
+        }
+        return pd.DataFrame(columns | further)
+
+    stages = []
+    if (order := estimate.order) is not None:
+        stages.append(stage("order", order, *np.nonzero(made(order).T), order.estimate, None))
+    tier = tiers(estimate.reach)
+    if estimate.sequence is None:
+        causes, effects = np.nonzero(made(estimate.edges).T)
+    else:
+        causes, effects = np.nonzero(estimate.sequence.T >= 0)
+        ranked = np.lexsort((tier[causes], estimate.sequence[effects, causes]))
+        causes, effects = causes[ranked], effects[ranked]
+    stages.append(stage("edge", estimate.edges, causes, effects, slopes, 0))
+    pairs = np.array(np.nonzero(np.triu(made(estimate.confounders))))
+    first, second = pairs[:, np.lexsort((tier[pairs].max(0), tier[pairs].min(0)))]
+    stages.append(stage("confounder", estimate.confounders, first, second, covariances, 1))
+    return pd.concat([part for part in stages if len(part)] or stages[-1:], ignore_index=True)
+
+
+def diagnostics_table(diagnostics: Sequence[Diagnostic], setup: Setup) -> pd.DataFrame:
+    """A row per figure, with its null hypothesis in words."""
+    variables, rows = setup.labels.variables, []
+    for row in diagnostics:
+        effect, cause = variables[row.effect], variables[row.cause] if row.cause >= 0 else None
+        unit = setup.scale[row.effect] / setup.scale[row.cause] if row.test.endswith("estimate") else 1
+        changed = {
+            "effect": effect,
+            "cause": cause,
+            "statistic": row.statistic * unit,
+            "std_error": row.std_error * unit,
+        }
+        rows.append(
+            asdict(row) | changed | {"null": NULLS[row.test].format(cause=repr(cause), effect=repr(effect))}
+        )
+    numbers = ["statistic", "std_error", "df", "df_resid", "p_value"]
+    table = pd.DataFrame(rows, columns=["effect", "cause", "test", *numbers, "null", "note"], dtype=object)
+    return table.astype(dict.fromkeys(numbers, float))
