@@ -3,6 +3,9 @@
 import click
 
 from .errors import PlainErrors
+from .independence import independence
+from .plan import plan
+from .validate import validate
 
 
 @click.group(cls=PlainErrors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,3 +21,8 @@ def main() -> None:
 
     Then open demo/results/report.html. Each command has its own --help.
     """
+
+
+main.add_command(plan)
+main.add_command(validate)
+main.add_command(independence)

@@ -1,6 +1,6 @@
 """The thesis's other route: sequences of experiments with tests of independence.
 
-It assumes no confounders, so it needs fewer experiments than `latentcd.discover`, and allows categorical data.
+It assumes no confounders. In return it needs fewer experiments, and allows categorical data.
 The searches within an experiment need causal-learn, the extra ``independence``.
 """
 

@@ -15,7 +15,7 @@ from .knowledge_graph import KnowledgeGraph
 from .oracle import OracleExperiment
 from .result import IndependenceResult
 from .search import SearchName
-from .selection import checked_cap, optinter, single_target
+from .selection import checked_cap, optinter, single_candidates
 
 Strategy = Literal["adaptive", "mixed-single", "mixed-multiple"]
 
@@ -148,7 +148,7 @@ class Campaign:
         if self.strategy == "mixed-single":
             settings = () if self._run is None else self._run.source.settings
             used = np.bincount([v for s in settings for v in s.randomized], minlength=len(self.variables))
-            return single_target(self.graph, used, self._rng)
+            return [self.variables[v] for v in self._rng.permutation(single_candidates(self.graph, used))[:1]]
         if self.strategy == "adaptive":
             return optinter(self.graph, max_targets=self._most, fill=self._run is not None)
         if self._run is None:

@@ -10,17 +10,18 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from ..arrays import Mask
-from ..graphs.order import closure, on_loop
+from ..graphs.order import on_loop
 from .knowledge_graph import KnowledgeGraph, Pair, pairs_in
-from .pooling import Retest, retest
-from .search import Options, Pattern, Refutation, compare
+from .pooling import Retest, settle
+from .probes import probes
+from .search import Options, Pattern, Refutation
 from .source import Setting, Source
 
 CombineName = Literal["pooled", "intersection", "posthoc", "online"]
 Kind = Literal["adjacency", "orientation", "cycle", "knowledge"]
 
-# Settled conflicts give the others better conditioning sets. A third round seldom changes anything.
-ROUNDS = 2
+# Settled conflicts give the others better conditioning sets. A fourth round seldom changes anything.
+ROUNDS = 3
 
 
 @dataclass
@@ -49,6 +50,10 @@ class Combination:
     retests: dict[Pair, list[Retest]] = field(default_factory=dict)
     conflicts: dict[Pair, Kind] = field(default_factory=dict)
 
+    @classmethod
+    def start(cls, prior: KnowledgeGraph, shown: list[KnowledgeGraph]) -> "Combination":
+        return cls(prior, shown, np.zeros_like(prior.gap), np.zeros_like(prior.gap))
+
     def note(self, pairs: Mask, kind: Kind) -> None:
         self.conflicts.update(dict.fromkeys(pairs_in(pairs), kind))
 
@@ -56,7 +61,7 @@ class Combination:
         """Take `proposal`, except where it leaves a pair nothing or closes a loop. False if it is not new."""
         before = self.graph
         proposal = proposal.taking(before, self.frozen)
-        if (proposal.arrow == before.arrow).all() and (proposal.gap == before.gap).all():
+        if proposal.agrees_with(before):
             return False
         self._keep(proposal, before, proposal.empty, "orientation")
         if (new := self.graph.directed & ~before.directed).any():
@@ -98,27 +103,49 @@ def combine(
     shown = [
         shown_by(s, pattern.adjacent, blank) for s, pattern in zip(source.settings, patterns, strict=True)
     ]
-    state = Combination(prior, shown, ~blank.gap, ~blank.gap)
     if how == "online":
-        _one_by_one(state, source, patterns, options)
-        return state
-
+        return _one_by_one(source, patterns, shown, prior, options)
     found = reduce(and_, shown)
-    disputed = found.empty
-    state.note(disputed, "adjacency")
-    if how == "pooled" and disputed.any():
-        found = _settle(state, source, found, prior, options.alpha)
-    found = found.taking(blank, unsettled := found.empty)
+    disputed, retests = found.empty, dict[Pair, list[Retest]]()
+    state = _orient(source, patterns, shown, found, prior, options, by_colliders=how != "posthoc")
+    for _ in range(ROUNDS if how == "pooled" else 0):
+        guide = state.graph.taking(found, found.empty)
+        settled, retests = settle(source, found, guide, shown, prior, disputed, options.alpha)
+        for x, y in retests:
+            disputed[x, y] = disputed[y, x] = True
+        if settled.agrees_with(found):
+            break
+        found = settled
+        state = _orient(source, patterns, shown, found, prior, options, by_colliders=True)
+    state.retests = retests
+    for pair in pairs_in(disputed):
+        state.conflicts.setdefault(pair, "adjacency")
+    return state
+
+
+def _orient(
+    source: Source,
+    patterns: Sequence[Pattern],
+    shown: list[KnowledgeGraph],
+    found: KnowledgeGraph,
+    prior: KnowledgeGraph,
+    options: Options,
+    by_colliders: bool,
+) -> Combination:
+    """Add to the adjacencies `found` the evidence on directions, the more direct kinds first."""
+    state = Combination.start(prior, shown)
+    unsettled = found.empty
+    found = found.taking(KnowledgeGraph.blank(found.variables), unsettled)
     state.note(overruled := (found & prior).empty, "knowledge")
     state.frozen |= (unsettled | overruled) & prior.unknown
     # Adjacency comes first, so that it is kept when the directions form a loop.
     state.graph = replace(prior, gap=np.where(overruled, prior.gap, prior.gap & found.gap))
-    state.narrow(state.graph & found)
+    state.narrow(state.graph & found.taking(prior, overruled))
 
     for k in range(len(patterns)):
-        state.refutations += [(k, probe) for probe in _probes(source, patterns, k, state.graph, options)]
+        state.refutations += [(k, probe) for probe in probes(source, k, state.graph, options)]
     state.narrow(_less(state.graph, (probe for _, probe in state.refutations)))
-    if how == "posthoc":
+    if not by_colliders:
         return state
 
     noncolliders = set()
@@ -127,10 +154,10 @@ def combine(
         wrong = (shown[k] & state.graph).empty | state.frozen
         state.refutations += [(k, c) for c in pattern.colliders if not any(wrong[p] for p in c.premises)]
         noncolliders |= {
-            (x, m, y) for x, m, y in pattern.noncolliders if not wrong[[x, y, x], [m, m, y]].any()
+            (x, m, y) for x, m, y in pattern.noncolliders if not (wrong[x, m] or wrong[y, m] or wrong[x, y])
         }
-    state.graph = replace(state.graph, noncolliders=prior.noncolliders | noncolliders)
-    state.narrow(_less(state.graph, (test for _, test in state.refutations)))
+    state.graph = replace(state.graph, noncolliders=frozenset(noncolliders))
+    state.narrow(_less(state.graph, (refutation for _, refutation in state.refutations)))
     state.close()
     return state
 
@@ -142,56 +169,20 @@ def _less(graph: KnowledgeGraph, refutations: Iterable[Refutation]) -> Knowledge
     return graph.without(mask)
 
 
-def _probes(
-    source: Source, patterns: Sequence[Pattern], k: int, graph: KnowledgeGraph, options: Options
-) -> list[Refutation]:
-    """The collider tests at the targets of experiment k, on the pairs that `graph` knows to be adjacent."""
-    setting, probes = source.settings[k], list(patterns[k].probes)
-    if source.baseline and (setting.clamped or setting.shifted):
-        probes += compare(source, k, ~graph.gap, options)
-    return [probe for probe in probes if not graph.gap[probe.effect, probe.cause]]
-
-
-def _settle(
-    state: Combination, source: Source, found: KnowledgeGraph, prior: KnowledgeGraph, alpha: float
-) -> KnowledgeGraph:
-    """`found` with each pair in conflict replaced by what its retests agree on, if they do."""
-    disputed = pairs_in(found.empty)
-    firm = alpha / (len(found.gap) * (len(found.gap) - 1) / 2)
-    # An edge that an intervention showed points away from the target; any other may point either way.
-    pointed = np.any([graph.directed for graph in state.shown], axis=0)
-    for _ in range(ROUNDS):
-        possible = (found.arrow | (found.empty & (pointed | ~pointed.T))) & prior.arrow
-        reach = closure(possible & ~possible.T & ~found.gap)
-        possible &= ~(reach.T & ~reach)
-        found = replace(found, arrow=found.arrow.copy(), gap=found.gap.copy())
-        for x, y in disputed:
-            state.retests[x, y] = retest(source, possible, x, y)
-            found.arrow[y, x], found.arrow[x, y], found.gap[x, y] = _agreed(state.retests[x, y], alpha, firm)
-            found.gap[y, x] = found.gap[x, y]
-    return found
-
-
-def _agreed(retests: Sequence[Retest], alpha: float, firm: float) -> Mask:
-    """Whether x -> y, y -> x and no edge fit the retests.
-
-    The retests reuse the rows whose chance dependence may have raised the conflict. So a dependence that
-    would not survive Bonferroni's correction over all pairs (`firm`) yields to tests that contradict it.
-    """
-    sure, weak = np.full(3, bool(retests)), np.ones(3, bool)
-    for test in retests:
-        (weak if firm < test.p_value <= alpha else sure)[~test.leaves(alpha)] = False
-    return sure & weak if (sure & weak).any() else sure
-
-
-def _one_by_one(state: Combination, source: Source, patterns: Sequence[Pattern], options: Options) -> None:
+def _one_by_one(
+    source: Source,
+    patterns: Sequence[Pattern],
+    shown: list[KnowledgeGraph],
+    prior: KnowledgeGraph,
+    options: Options,
+) -> Combination:
     """Algorithm 5.2.1 as chapter 7 ran it: a known pair is final, and a conflict erases what was known."""
-    prior = state.graph
+    state = Combination.start(prior, shown)
     for k, pattern in enumerate(patterns):
         before = state.graph
-        probes = _probes(source, patterns, k, before & state.shown[k], options)
-        state.refutations += [(k, found) for found in (*pattern.colliders, *probes)]
-        oriented = _less(state.shown[k], (*pattern.colliders, *probes))
+        refutations = [*pattern.colliders, *probes(source, k, before & shown[k], options)]
+        state.refutations += [(k, refutation) for refutation in refutations]
+        oriented = _less(shown[k], refutations)
         after = (before & replace(oriented, noncolliders=pattern.noncolliders)).taking(
             before, ~before.unknown
         )
@@ -202,6 +193,9 @@ def _one_by_one(state: Combination, source: Source, patterns: Sequence[Pattern],
         state.note(looped, "cycle")
         state.graph, state.frozen = after.taking(prior, looped), np.zeros_like(looped)
         state.close()
+    for x, y in state.conflicts:
+        state.frozen[x, y] = state.frozen[y, x] = state.graph.unknown[x, y]
+    return state
 
 
 def _shortest_loops(graph: Mask, new: Mask) -> Mask:

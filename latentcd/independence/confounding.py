@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..discovery import discover
 from ..study.knowledge import Knowledge
 from ..study.names import Name
 from .combine import Combination
@@ -35,8 +36,6 @@ def find_confounding(
     elif experiments is None:
         scope = "Hidden causes were not tested for."
     else:
-        from ..discovery import discover
-
         try:
             other = discover(experiments, variables=source.variables, controls=controls, knowledge=knowledge)
         except ValueError as refusal:
@@ -53,8 +52,6 @@ def find_confounding(
         p_values = {test.role: test.p_value for test in combination.retests.get((x, y), ())}
         if len(p_values) == 3 and [role for role, p in p_values.items() if p <= alpha] == ["both free"]:
             names = source.variables[x], source.variables[y]
-            why = (
-                f"dependent when both are free (p = {p_values['both free']:.2g}), but not when either is set"
-            )
+            why = f"dependent when both are free (p = {p_values['both free']:.2g}), not when either is set"
             found.setdefault(frozenset(names), (*names, why))
     return Confounding(tuple(found.values()), scope)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
 from tqdm import tqdm
 
+from ..discovery import complete_settings
 from ..graphs.order import on_loop
 from ..study.experiment import Experiment
 from ..study.knowledge import Knowledge
@@ -55,7 +57,8 @@ def discover(
         The level of each single test. It is not a false discovery rate.
     combine
         "intersection" keeps the relations that fit every experiment, and applies Meek's rules. "pooled" also
-        tests each pair in conflict again, pooling experiments where the corrected Theorem 6.2.1 allows.
+        tests again, given its parents, each pair that is in conflict or has lost its edge, and pools
+        experiments for that where the corrected Theorem 6.2.1 allows.
         "posthoc" (Algorithms 5.1.1 and 5.1.2) orients by the interventions alone. "online" (Algorithm 5.2.1)
         takes the experiments in turn and never reconsiders a known pair, so their order matters.
     max_given
@@ -72,21 +75,19 @@ def discover(
     >>> discover(chain.run([{"randomized": "x"}, {"randomized": "y"}])).edges.values.tolist()
     [['x', 'y'], ['y', 'z']]
     """
-    if isinstance(experiments, LoadedStudy):
-        study = experiments
-        if study.cluster is not None or study.weights is not None:
-            raise ValueError(
-                "The tests of independence take every row as independent and of equal weight. "
-                "Leave `cluster` and `weights` out, or use `latentcd.discover`."
-            )
-        experiments, knowledge = study.experiments, knowledge or study.knowledge
-        variables, controls = as_names(variables) or study.variables, as_names(controls) or study.controls
-    method = Method(
-        search, alpha, max_given, test, combine, as_names(variables), as_names(controls), knowledge
-    )
     many = isinstance(experiments, Iterable) and not hasattr(experiments, "shape")
-    listing: list[Any] = list(experiments) if many else [experiments]  # type: ignore[arg-type]
-    return method.run(listing, progress=progress).result(check_confounders)
+    study: Any = list(experiments) if many else [experiments]  # type: ignore[arg-type]
+    if any(isinstance(experiment, OracleExperiment) for experiment in study):
+        given = LoadedStudy(tuple(study), as_names(variables), as_names(controls), knowledge)
+    else:
+        given = complete_settings(study if many else experiments, variables, controls, knowledge)  # type: ignore[arg-type]
+    if given.cluster is not None or given.weights is not None:
+        raise ValueError(
+            "The tests of independence take every row as independent and of equal weight. "
+            "Leave `cluster` and `weights` out, or use the route that allows for confounders."
+        )
+    method = Method(search, alpha, max_given, test, combine, given.variables, given.controls, given.knowledge)
+    return method.run(given.experiments, progress=progress).result(check_confounders)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,9 @@ class Method(Options):
         for keyword, words in (("search", SearchName), ("test", TestName), ("combine", CombineName)):
             if (word := getattr(self, keyword)) not in get_args(words):
                 raise ValueError(f"`{keyword}` is one of {listed(get_args(words))}; got {word!r}.")
-        if not 0 < self.alpha < 1:
+        if not isinstance(self.knowledge, Knowledge | None):
+            raise TypeError(f"`knowledge` is a `Knowledge`; got a {type(self.knowledge).__name__}.")
+        if not (isinstance(self.alpha, Real) and 0 < self.alpha < 1):
             raise ValueError(f"`alpha` lies between 0 and 1; got {self.alpha!r}.")
         if self.max_given is not None and not (
             isinstance(self.max_given, int | np.integer) and self.max_given >= 0

@@ -97,7 +97,7 @@ class _Tree:
             renamed.min(0), return_inverse=True, return_counts=True
         )
         # A set of DAGs is known by the sum of their random 64-bit tags, under the naming that makes it least.
-        tags: Ints = np.random.default_rng(0).integers(2**64, size=renamed.shape[1], dtype=np.uint64)
+        tags = np.random.PCG64(0).random_raw(int(renamed.shape[1]))
         self._tags = np.ascontiguousarray(tags[renamed].T)
         self._known: dict[int, int] = {}
         self.depth: list[int] = []

@@ -122,6 +122,10 @@ class KnowledgeGraph:
         """Whether every pair has exactly one possible relation."""
         return not (self.unknown | self.empty).any()
 
+    def agrees_with(self, other: "KnowledgeGraph") -> bool:
+        """Whether every pair has the same possible relations in both."""
+        return bool((self.arrow == other.arrow).all() and (self.gap == other.gap).all())
+
     def without(self, arrows: Mask) -> "KnowledgeGraph":
         """This graph with the edges in `arrows` ruled out."""
         return replace(self, arrow=self.arrow & ~arrows)

@@ -6,22 +6,30 @@ intervention is d-separated from both. The rule holds in the one graph that keep
 target that changes between the experiments.
 """
 
+import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy.special import chdtrc
 
 from ..arrays import Mask
+from ..graphs.order import closure
+from .knowledge_graph import KnowledgeGraph, Pair, pairs_in
 from .search import subsets
 from .separation import Separation, manipulated, with_roots
-from .source import Setting, Source
+from .source import Source
 
 # Each neighbour that may be a parent or a child doubles the conditioning sets to try.
 MOST_DOUBTFUL = 6
 
 Role = Literal["both free", "first set", "second set"]
+ROLES: dict[tuple[bool, bool], Role] = {
+    (False, False): "both free",
+    (True, False): "first set",
+    (False, True): "second set",
+}
 
 
 @dataclass(frozen=True)
@@ -44,58 +52,118 @@ class Retest:
         return shows if self.p_value <= alpha else ~shows
 
 
-def poolable(graph: Mask, settings: Sequence[Setting], x: int, y: int, given: Collection[int]) -> list[int]:
-    """The places in `settings` of those in which x and y have one and the same distribution given `given`.
+class Pooling:
+    """Pooled tests, in the light of a provisional graph.
 
-    `graph` holds every edge that may exist. A variable that all the experiments randomize is taken to be
-    randomized alike. Any other intervention changes, and must be d-separated from the pair.
+    Parameters
+    ----------
+    possible
+        Every edge that may exist, indexed ``[effect, cause]``.
+    sure
+        Those of them that are taken to exist.
     """
-    alike = frozenset.intersection(*(setting.randomized for setting in settings))
-    changing = sorted(frozenset.union(*(setting.targets for setting in settings)) - alike)
-    grown = Separation(with_roots(manipulated(graph, alike), [[target] for target in changing]))
-    reached = grown.connected([x, y], given)
-    harmful = {target for root, target in enumerate(changing, len(graph)) if root in reached}
-    return [at for at, setting in enumerate(settings) if setting.targets.isdisjoint(harmful)]
+
+    def __init__(self, source: Source, possible: Mask, sure: Mask) -> None:
+        self._source, self._possible, self._sure = source, possible, sure
+        self._targets = [setting.targets for setting in source.settings]
+        self._graphs: dict[frozenset[int], Separation] = {}
+
+    def poolable(self, members: Sequence[int], x: int, y: int, given: Collection[int]) -> tuple[int, ...]:
+        """Those of the experiments in which x and y have one and the same distribution given `given`.
+
+        A variable that all of `members` randomize is taken to be randomized alike. Any other intervention
+        changes, and must be d-separated from the pair.
+        """
+        n = len(self._possible)
+        alike = frozenset.intersection(*(self._source.settings[k].randomized for k in members))
+        if alike not in self._graphs:
+            interventions = [[] if v in alike else [v] for v in range(n)]
+            self._graphs[alike] = Separation(with_roots(manipulated(self._possible, alike), interventions))
+        harmful = {root - n for root in self._graphs[alike].connected([x, y], given) if root >= n}
+        return tuple(k for k in members if self._targets[k].isdisjoint(harmful))
+
+    def retest(self, x: int, y: int, enough: float = 1.0) -> list[Retest]:
+        """Test a pair again given its parents, which separate it if it has no edge.
+
+        Where the parents are in doubt the set with the largest p-value counts, as in PC, or the first whose
+        p-value exceeds `enough`.
+        """
+        groups: dict[Role, list[int]] = {}
+        for k, setting in enumerate(self._source.settings):
+            role = ROLES.get((x in setting.randomized, y in setting.randomized))
+            if role and setting.silent.isdisjoint((x, y)) and setting.shifted.isdisjoint((x, y)):
+                groups.setdefault(role, []).append(k)
+        found = []
+        for role, members in groups.items():
+            free = {"both free": [x, y], "first set": [y], "second set": [x]}[role]
+            sure = set(np.flatnonzero(self._sure[free].any(0)).tolist()) - {x, y}
+            doubtful = sorted(set(np.flatnonzero(self._possible[free].any(0)).tolist()) - sure - {x, y})
+            if len(doubtful) > MOST_DOUBTFUL:
+                return []
+            tests = []
+            for chosen in subsets(doubtful, None):
+                tests.append(self._joint_test(role, members, x, y, tuple(sorted({*sure, *chosen}))))
+                if tests[-1].p_value > enough:
+                    break
+            # A set that cannot be tested might have been the one to separate the pair.
+            if not any(np.isnan(test.p_value) for test in tests):
+                found.append(max(tests, key=lambda test: test.p_value))
+        return found
+
+    def _joint_test(self, role: Role, members: list[int], x: int, y: int, given: tuple[int, ...]) -> Retest:
+        tester, settings = self._source.tester, self._source.settings
+        pooled = self.poolable(members, x, y, given) if len(members) > 1 else ()
+        p_values = [tester.p_value(pooled, x, y, given)] if pooled else []
+        p_values += [
+            tester.p_value((k,), x, y, (*given, *settings[k].pushing(x, y)))
+            for k in members
+            if k not in pooled
+        ]
+        logs = [math.log(p) if p else -math.inf for p in p_values if not math.isnan(p)]
+        combined = float(chdtrc(2 * len(logs), -2 * sum(logs))) if logs else math.nan
+        return Retest(role, tuple(members), pooled, given, combined)
 
 
-def retest(source: Source, graph: Mask, x: int, y: int) -> list[Retest]:
-    """Test a pair again, given its parents in `graph`, which separate it if it has no edge.
+def settle(
+    source: Source,
+    found: KnowledgeGraph,
+    guide: KnowledgeGraph,
+    shown: list[KnowledgeGraph],
+    prior: KnowledgeGraph,
+    disputed: Mask,
+    alpha: float,
+) -> tuple[KnowledgeGraph, dict[Pair, list[Retest]]]:
+    """`found` with each pair in conflict replaced by what its retests agree on, if they do.
 
-    Where a neighbour may be a parent or a child, the set with the largest p-value counts, as in PC.
+    `guide` is the provisional graph, `shown` what each experiment says, and `prior` the stated knowledge.
+    PC drops an edge at the first test that accepts, and where paths nearly cancel every experiment drops it
+    alike. So a pair without an edge is in conflict too, if it is firmly dependent given its parents.
     """
-    groups: dict[Role, list[int]] = {}
-    roles: dict[tuple[bool, bool], Role] = {
-        (False, False): "both free",
-        (True, False): "first set",
-        (False, True): "second set",
-    }
-    for k, setting in enumerate(source.settings):
-        role = roles.get((x in setting.randomized, y in setting.randomized))
-        if role and (setting.silent | setting.shifted).isdisjoint((x, y)):
-            groups.setdefault(role, []).append(k)
-    found = []
-    for role, members in groups.items():
-        free = {"both free": [x, y], "first set": [y], "second set": [x]}[role]
-        sure = set(np.flatnonzero((graph & ~graph.T)[free].any(0)).tolist()) - {x, y}
-        doubtful = sorted(set(np.flatnonzero(graph[free].any(0)).tolist()) - sure - {x, y})
-        if len(doubtful) > MOST_DOUBTFUL:
-            return []
-        sets = [tuple(sorted({*sure, *chosen})) for chosen in subsets(doubtful, None)]
-        tests = [_joint_test(source, graph, role, members, x, y, given) for given in sets]
-        if computed := [test for test in tests if not np.isnan(test.p_value)]:
-            found.append(max(computed, key=lambda test: test.p_value))
-    return found
+    firm = alpha / (len(found.gap) * (len(found.gap) - 1) / 2)
+    # An edge that an intervention showed points away from the target; any other may point either way.
+    pointed = np.any([graph.directed for graph in shown], axis=0)
+    possible = (guide.arrow | (guide.empty & (pointed | ~pointed.T))) & prior.arrow
+    if (possible & possible.T).any():
+        reach = closure(possible & ~possible.T & ~guide.gap)
+        possible &= ~(reach.T & ~reach)
+    pooling = Pooling(source, possible, possible & ~possible.T & ~guide.gap)
+    absent = pairs_in(~(found.arrow | found.arrow.T | disputed) & (prior.arrow | prior.arrow.T))
+    hidden = [pair for pair in absent if any(test.p_value <= firm for test in pooling.retest(*pair, firm))]
+    retests = {pair: pooling.retest(*pair) for pair in (*pairs_in(disputed), *hidden)}
+    arrow, gap = found.arrow.copy(), found.gap.copy()
+    for (x, y), tests in retests.items():
+        arrow[y, x], arrow[x, y], gap[x, y] = _agreed(tests, alpha, firm)
+        gap[y, x] = gap[x, y]
+    return replace(found, arrow=arrow, gap=gap), retests
 
 
-def _joint_test(
-    source: Source, graph: Mask, role: Role, members: list[int], x: int, y: int, given: tuple[int, ...]
-) -> Retest:
-    settings = source.settings
-    pooled = tuple(members[at] for at in poolable(graph, [settings[k] for k in members], x, y, given))
-    p_values = [source.tester.p_value(pooled, x, y, given)] if pooled else []
-    for k in (k for k in members if k not in pooled):
-        p_values.append(source.tester.p_value((k,), x, y, (*given, *settings[k].pushing(x, y))))
-    computed = np.array(p_values)[~np.isnan(p_values)]
-    with np.errstate(divide="ignore"):
-        combined = chdtrc(2 * len(computed), -2 * np.log(computed).sum()) if len(computed) else np.nan
-    return Retest(role, tuple(members), pooled, given, float(combined))
+def _agreed(retests: Sequence[Retest], alpha: float, firm: float) -> Mask:
+    """Whether x -> y, y -> x and no edge fit the retests.
+
+    The retests reuse the rows whose chance dependence may have raised the conflict. So a dependence that
+    would not survive Bonferroni's correction over all pairs (`firm`) yields to tests that contradict it.
+    """
+    sure, weak = np.full(3, bool(retests)), np.ones(3, bool)
+    for test in retests:
+        (weak if firm < test.p_value <= alpha else sure)[~test.leaves(alpha)] = False
+    return sure & weak if (sure & weak).any() else sure

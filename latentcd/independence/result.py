@@ -17,6 +17,7 @@ from .combine import Combination
 from .confounding import Confounding
 from .knowledge_graph import KnowledgeGraph, Pair, in_words, pairs_in
 from .search import Pattern
+from .selection import optinter
 from .source import CHANGE, Setting, Trial
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 SEARCHES = {"pc": "PC", "cpc": "conservative PC", "ges": "GES", "oracle": "the oracle's own graph"}
 CONFLICTS = {
-    "adjacency": "the experiments disagree on whether there is an edge, or which way it points",
+    "adjacency": "the tests disagree on whether there is an edge, or which way it points",
     "orientation": "the collider tests disagree with one another or with an intervention",
     "cycle": "the directions found would form a loop",
     "knowledge": "the tests contradict the stated knowledge",
@@ -102,10 +103,10 @@ class IndependenceResult(GraphExports):
 
         `kind` is "adjacency", "orientation", "cycle" or "knowledge". `outcome` is what remains possible.
         """
-        rows, unknown = [], self.graph.unknown
+        rows, still_open = [], self._combination.frozen
         for pair, kind in sorted(self._combination.conflicts.items()):
             names, tests = self._named(pair), "; ".join(map(str, self._evidence(pair)))
-            rows.append((*names, kind, not unknown[pair], self.graph.describe(*names), tests))
+            rows.append((*names, kind, not still_open[pair], self.graph.describe(*names), tests))
         return _table(rows, "var1 var2 kind resolved outcome tests").astype({"resolved": bool})
 
     @cached_property
@@ -126,6 +127,10 @@ class IndependenceResult(GraphExports):
     def confounders(self) -> pd.DataFrame:
         """Always empty, as this route assumes that there are none; see `confounding`."""
         return _table((), "var1 var2")
+
+    def next_targets(self, max_targets: int | None = None) -> list[Name]:
+        """What OPTINTER would randomize next. While the graph is not known, none means a passive one."""
+        return optinter(self.graph, max_targets=max_targets, fill=True)
 
     def explain(self, one: Name, other: Name) -> str:
         """The tests of a pair and the verdict, in words."""
@@ -148,7 +153,7 @@ class IndependenceResult(GraphExports):
         """The assumption and any evidence against it, the design, the method and the findings."""
         graph, conflicts = self.graph, self._combination.conflicts
         open_pairs = [self._named(pair) for pair in pairs_in(graph.unknown)]
-        still_open = sum(bool(graph.unknown[pair]) for pair in conflicts)
+        still_open = sum(bool(self._combination.frozen[pair]) for pair in conflicts)
         tests = "a BIC or BDeu score" if self.search == "ges" else f"{self.test} at alpha = {self.alpha:g}"
         return "\n\n".join(
             [
@@ -170,6 +175,7 @@ class IndependenceResult(GraphExports):
                 f"Conflicts: {len(conflicts)}, of which {still_open} are open. `conflicts` has their tests."
                 if conflicts
                 else "Conflicts: none.",
+                *self._advice(),
             ]
         )
 
@@ -199,11 +205,17 @@ class IndependenceResult(GraphExports):
             text = f"The search by independence tests assumes no confounders and no feedback. {scope}"
         return "\n".join([evidence] * bool(pairs) + textwrap.wrap(text, 110))
 
+    def _advice(self) -> list[str]:
+        if self.graph.is_known or self._confounding.pairs:
+            return []
+        targets = ", ".join(map(str, self.next_targets()))
+        return [f"Next experiment: {f'randomize {targets}' if targets else 'a passive observation'}."]
+
     def _named(self, pair: Sequence[int]) -> tuple[Name, Name]:
         return self.variables[pair[0]], self.variables[pair[1]]
 
     def _reason(self, i: int, j: int) -> str:
-        if (i, j) in self._combination.conflicts:
+        if self._combination.frozen[i, j]:
             return CONFLICTS[self._combination.conflicts[i, j]]
         one, other = self._named((i, j))
         if not self.graph.gap[i, j]:

@@ -18,7 +18,7 @@ import numpy as np
 from ..arrays import Mask
 from .knowledge_graph import Pair, Triple
 from .oracle import DSeparation
-from .source import CHANGE, Source, Trial
+from .source import Source, Trial
 from .testers import ChiSquare
 
 SearchName = Literal["pc", "cpc", "ges", "oracle"]
@@ -59,15 +59,12 @@ class Pattern:
         For each pair, the test with the largest p-value: the one that separated it, or came closest.
     colliders
         The edges that unshielded colliders rule out.
-    probes
-        The edges that the collider tests at an instrument's target rule out (section 5.1.2).
     """
 
     adjacent: Mask
     tests: dict[Pair, Trial]
     colliders: tuple[Refutation, ...]
     noncolliders: frozenset[Triple]
-    probes: tuple[Refutation, ...]
 
 
 def has_library() -> bool:
@@ -153,55 +150,13 @@ def search(source: Source, k: int, options: Options) -> Pattern:
             elif inside == {True}:
                 noncolliders.add((x, m, y))
 
-    probes = []
-    for column, targets in enumerate(setting.instruments, recorder.n):
-        for y in np.flatnonzero(adjacent[list(targets)].any(0)).tolist():
-            if y not in targets and y not in setting.randomized:
-                own = setting.pushing(y)
-                sets = subsets(np.flatnonzero(adjacent[y]).tolist(), options.max_given)
-                probes += _probe(
-                    targets, y, adjacent, (recorder.test(column, y, [*c, *own]) for c in sets), options
-                )
-    return Pattern(adjacent, recorder.best, tuple(colliders), frozenset(noncolliders), tuple(probes))
-
-
-def compare(source: Source, k: int, adjacent: Mask, options: Options) -> list[Refutation]:
-    """The collider tests at the clamped and shifted targets of experiment k, against the passive baseline.
-
-    Such an intervention has no distribution of its own (section 5.1.1). Belonging to this experiment and
-    not to the baseline takes the place of an instrument. `adjacent` marks the pairs that may have an edge.
-    """
-    setting, found = source.settings[k], []
-    displaced = setting.clamped | setting.shifted
-    for y in np.flatnonzero(adjacent[list(displaced)].any(0)).tolist():
-        if y not in setting.targets:
-            sets = list(subsets(np.flatnonzero(adjacent[y]).tolist(), options.max_given))
-            tests = (Trial(CHANGE, y, c, source.tester.p_change(k, source.baseline, y, c)) for c in sets)
-            found += _probe(displaced, y, adjacent, tests, options)
-    return found
+    return Pattern(adjacent, recorder.best, tuple(colliders), frozenset(noncolliders))
 
 
 def subsets(columns: Sequence[int], largest: int | None) -> Iterator[tuple[int, ...]]:
     """The subsets of `columns` with at most `largest` members, the small ones first."""
     sizes = range(min(len(columns), len(columns) if largest is None else largest) + 1)
     return (chosen for size in sizes for chosen in combinations(columns, size))
-
-
-def _probe(
-    targets: Iterable[int], y: int, adjacent: Mask, tests: Iterable[Trial], options: Options
-) -> list[Refutation]:
-    """Read the tests of an intervention against y, a neighbour of its targets.
-
-    A separating set must hold a target t if t -> y, and cannot hold it if y -> t. A weak intervention is
-    separated from y with t and without it, and so decides nothing.
-    """
-    separating = sorted((test for test in tests if test.p_value > options.alpha), key=lambda t: -t.p_value)
-    found = []
-    for t in (t for t in targets if adjacent[t, y]):
-        if len(inside := {t in test.given for test in separating}) == 1:
-            cause, effect = (y, t) if inside == {True} else (t, y)
-            found.append(Refutation(cause, effect, separating[0], ()))
-    return found
 
 
 def _unshielded(adjacent: Mask, roots: frozenset[int]) -> dict[Pair, list[int]]:

@@ -111,16 +111,14 @@ def colouring(graph: KnowledgeGraph) -> list[list[Name]]:
     return [[graph.variables[v] for v in np.flatnonzero(colour >> bit & 1)] for bit in bits]
 
 
-def single_target(graph: KnowledgeGraph, used: Ints, rng: np.random.Generator) -> list[Name]:
-    """One variable drawn from those with an unoriented edge, the least `used` ones first (Strategy 4.2.2).
+def single_candidates(graph: KnowledgeGraph, used: Ints) -> Ints:
+    """The variables from which Strategy 4.2.2 draws: the least `used` of those with an unoriented edge.
 
-    As printed, the strategy draws from all unused variables, and so misses Theorem 4.2.1. If only
-    semi-directed edges are left, a passive experiment settles them all.
+    As printed, the strategy draws from all unused variables, and so misses Theorem 4.2.1. There are none if
+    only semi-directed edges are left, and a passive experiment settles those.
     """
     candidates = np.flatnonzero((graph.arrow & graph.arrow.T).any(0))
-    if not len(candidates):
-        return []
-    return [graph.variables[rng.choice(candidates[used[candidates] == used[candidates].min()])]]
+    return candidates[used[candidates] == used[candidates].min()] if len(candidates) else candidates
 
 
 def checked_cap(max_targets: int | None, n_variables: int) -> int:

@@ -5,7 +5,7 @@ causal-learn's own tests take the rows of a single table, so they serve neither 
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from ..arrays import Floats, Ints
 from ..study.checks import DEPENDENT
 from ..study.moments import Study
 
+POOLS_KEPT = 64
+
 
 class FisherZ:
     """Tests of a zero partial correlation, given the controls too. Each experiment keeps its own mean."""
@@ -24,8 +26,8 @@ class FisherZ:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._within = cache(self._pool)
-        self._between = cache(self._contrast)
+        self._within = lru_cache(len(study.blocks) + POOLS_KEPT)(self._pool)
+        self._between = lru_cache(1)(self._contrast)
 
     def p_value(self, pool: tuple[int, ...], x: int, y: int, given: tuple[int, ...]) -> float:
         return fisher_z(*self._within(pool), x, y, given)
@@ -95,7 +97,7 @@ class ChiSquare:
     def __init__(self, tables: Sequence[Ints], n_variables: int, n_controls: int) -> None:
         self._tables, self._n_variables = tables, n_variables
         self._controls = tuple(range(-n_controls, 0))
-        self._counted = cache(self._count)
+        self._counted = lru_cache(len(tables) + POOLS_KEPT)(self._count)
 
     def p_value(self, pool: tuple[int, ...], x: int, y: int, given: tuple[int, ...]) -> float:
         return chi_square(*self._counted(pool, False), x, y, given + self._controls)
