@@ -1,11 +1,17 @@
 from . import independence as independence
 from .discovery import discover as discover
+from .files.study import read_study as read_study
+from .planning.design_check import check_design as check_design
 from .planning.planner import plan as plan
 from .planning.plans import Plan as Plan
 from .results.result import Result as Result
+from .results.storage import load as load
 from .simulation.intervention import Intervention as Intervention
 from .simulation.model import LinearSEM as LinearSEM
+from .simulation.studies import simulation_study as simulation_study
+from .stability import bootstrap as bootstrap
 from .study.experiment import Experiment as Experiment
 from .study.knowledge import Knowledge as Knowledge
+from .study.loaded import LoadedStudy as LoadedStudy
 from .study.tables import ChunkedTable as ChunkedTable
 from .theorems.validation import validate as validate

@@ -2,9 +2,11 @@
 
 import click
 
+from .discover import discover
 from .errors import PlainErrors
 from .independence import independence
 from .plan import plan
+from .simulate import simulate
 from .validate import validate
 
 
@@ -23,6 +25,8 @@ def main() -> None:
     """
 
 
+main.add_command(discover)
+main.add_command(simulate)
 main.add_command(plan)
 main.add_command(validate)
 main.add_command(independence)

@@ -1,6 +1,8 @@
 """Errors and warnings as plain sentences on standard error."""
 
+import io
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -16,6 +18,8 @@ class PlainErrors(click.Group):
         def show(message: Warning | str, *_: Any, **__: Any) -> None:
             click.echo(f"Warning: {self._with_flags(ctx, str(message))}", err=True)
 
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = show

@@ -1,9 +1,10 @@
 """The answer of `discover`, in the user's names and the data's units."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,9 @@ from ..arrays import Floats, Mask
 from ..estimators.diagnostics import MOST_COEFFICIENTS
 from ..estimators.estimate import Estimate, Status, Tests
 from ..graphs.order import reduction, tiers
-from ..study.names import Name, suggestion
+from ..study.names import Name, Names, suggestion
 from . import tables
+from .checks import checks_table
 from .details import Details, StoredDetails
 from .effect import ConfidenceSet, Effect
 from .explanation import explain
@@ -22,9 +24,19 @@ from .prose import Text, counted
 from .reasons import reason, undetermined_table
 from .setup import Setup
 from .summary import Summary, summarise
+from .writing import PathLike, write_files
 
 if TYPE_CHECKING:
     import networkx as nx
+    import semopy
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from ..planning.next_step import NextExperiment
+    from ..study.experiment import Experiment, Kind
+    from .hidden import HiddenCauses
+    from .prediction import Prediction
+    from .semopy import Refit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,6 +108,14 @@ class Result(GraphExports):
         return tables.diagnostics_table(self.details.diagnostics, self.setup)
 
     @cached_property
+    def checks(self) -> pd.DataFrame:
+        """The tests of fit: overall, then each experiment's worst, then further failures.
+
+        Every p-value is adjusted for all of the study's tests, and a check has `failed` at the 5% level.
+        """
+        return checks_table(self.details.checks, self.setup.labels)
+
+    @cached_property
     def order(self) -> "nx.DiGraph":
         """The partial order: an arrow from each variable to every other that it was found to affect."""
         return self._graph(self.estimate.reach)
@@ -152,6 +172,86 @@ class Result(GraphExports):
     def summary(self) -> Summary:
         """The design as understood, the rows used and left out, the method, the findings and the checks."""
         return summarise(self)
+
+    def hidden_causes(self) -> "HiddenCauses":
+        """As few hidden causes as explain the confounded pairs, with loadings where they are identified."""
+        from .hidden import hidden_causes
+
+        return hidden_causes(self.estimate, self.variables, self.setup.scale, self.setup.alpha)
+
+    def predict(self, do: Mapping[Any, float]) -> "Prediction":
+        """Means, with intervals, and the covariance, were the variables in `do` held at those values.
+
+        A variable whose response is undetermined gets NaN and the reason.
+
+        Raises
+        ------
+        ValueError
+            With the reason, if no response to this intervention is determined.
+        """
+        from .prediction import predict
+
+        return predict(self, do)
+
+    def to_semopy(self, *, undetermined: bool = True) -> "semopy.Model":
+        """The graph as an unfitted semopy model, with the names of `lavaan_names`."""
+        from .semopy import to_semopy
+
+        return to_semopy(self, undetermined)
+
+    def refit(self, data: "pd.DataFrame | Experiment", *, undetermined: bool = True) -> "Refit":
+        """Fit the graph to passive `data` with semopy, for its estimates there and the fit indices.
+
+        Undetermined links are left free, or left out with ``undetermined=False``.
+
+        Raises
+        ------
+        ValueError
+            Naming the links, if passive data cannot identify the model.
+        """
+        from .semopy import refit
+
+        return refit(self, data, undetermined)
+
+    def next_experiment(
+        self, kind: "Kind | None" = None, max_targets: int | None = None, *, off_limits: Names = ()
+    ) -> "NextExperiment | None":
+        """The experiment to run next, or None if no permitted one would help.
+
+        It is the first step of the shortest plan found for what the design leaves undetermined. If only the
+        data are too weak, it is the repeat that helps most. The arguments are those of `latentcd.plan`, and
+        `kind` defaults to the one that this study has used most.
+        """
+        from ..planning.next_step import next_experiment
+
+        return next_experiment(self, kind, max_targets, off_limits)
+
+    def plot(self, kind: str = "auto", *, ax: "Axes | Figure | None" = None) -> "Axes":
+        """Draw a picture on the given axes, on an empty figure, or on a new one, and return its axes.
+
+        Parameters
+        ----------
+        kind
+            ``"auto"`` is the ``"graph"``, or the ``"heatmap"`` if that is too large to read. The others are
+            ``"pog"``; ``"estimates"`` and ``"total_effects"``, with intervals; ``"tests"`` and
+            ``"confounder_tests"``, observed against explained; and ``"edge_heatmap"`` and
+            ``"confounder_heatmap"``.
+        """
+        from .plots.kinds import plot
+
+        return plot(self, kind, ax)
+
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
+        """Write one self-contained HTML page: the graph, the findings in words, design, checks and tables."""
+        from .report import as_html
+
+        write_files({path: as_html(self, title)}, inputs=self.inputs)
+
+    def save(self, path: PathLike) -> None:
+        """Write the result, without the rows of data, as versioned JSON that `latentcd.load` reads."""
+        from .storage import as_json
+
+        write_files({path: as_json(self)}, inputs=self.inputs)
 
     def position(self, name: Name) -> int:
         """Where a variable stands in `variables`."""

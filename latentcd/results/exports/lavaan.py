@@ -35,7 +35,8 @@ def to_lavaan(findings: Findings, *, undetermined: bool = True) -> str:
     safe = lavaan_names(findings.variables)
     lines = [f"# {new} is {json.dumps(str(old))}" for old, new in safe.items() if new != old]
     causes: dict[Name, list[str]] = defaultdict(list)
-    covariances, open_lines = [], []
+    covariances: list[str] = []
+    open_lines: list[str] = []
     has_cause, has_effect, confounded = set(), set(), set()
     for link in links(findings, undetermined=undetermined):
         first, second = safe[link.first], safe[link.second]

@@ -1,0 +1,208 @@
+"""The options that say how to read a study and how to fit it, for any command that does either."""
+
+import csv
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+TARGET_KINDS = ("randomized", "clamped", "shifted")
+
+
+def _split(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in double quotes, as in CSV."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])] or [""]
+
+
+def names(ctx: click.Context, option: click.Parameter, value: str | Sequence[str] | None) -> list[str] | None:
+    """A callback for comma-separated names, given once or several times."""
+    texts = [value] if isinstance(value, str) else value or ()
+    return [name for text in texts for name in _split(text)] or None
+
+
+def _groups(ctx: click.Context, option: click.Parameter, value: Sequence[str]) -> list[list[str]] | None:
+    return [_split(text) for text in value] or None
+
+
+def _mapping(
+    ctx: click.Context, option: click.Parameter, value: Sequence[str]
+) -> dict[str, list[str]] | None:
+    mapping: dict[str, list[str]] = {}
+    for text in value:
+        keys, equals, targets = text.rpartition("=")
+        if not (equals and targets):
+            raise click.BadParameter(f"write it as {option.metavar}; got {text!r}.")
+        for key in _split(keys):
+            mapping.setdefault(key, []).extend(_split(targets))
+    return mapping or None
+
+
+def _listing(*flags: str, help: str, metavar: str = "A,B") -> Any:
+    return click.option(*flags, multiple=True, callback=names, metavar=metavar, help=help)
+
+
+def _grouping(*flags: str, help: str, metavar: str = "A,B") -> Any:
+    return click.option(*flags, multiple=True, callback=_groups, metavar=metavar, help=help)
+
+
+def _switch(*flags: str, help: str) -> Any:
+    return click.option(*flags, is_flag=True, default=None, help=help)
+
+
+# Each group's title in --help, and its options by the keyword that they stand for.
+READING = {
+    "What was done": {
+        "condition": click.option(
+            "--condition",
+            metavar="COLUMN",
+            help="The column that labels each row's condition. Without it, each file or sheet is one "
+            "condition, labelled by its name.",
+        ),
+        "baseline": _listing("--baseline", metavar="LABEL", help="The label of the untreated condition."),
+        "kind": click.option(
+            "--kind",
+            type=click.Choice(TARGET_KINDS),
+            metavar="KIND",
+            help="How the targets that labels name were intervened on: randomized, clamped or shifted.",
+        ),
+        "conditions": click.option(
+            "--map",
+            "conditions",
+            multiple=True,
+            callback=_mapping,
+            metavar="LABEL=A,B",
+            help="The targets of a label that is no variable's name, such as a drug. * stands for any text.",
+        ),
+        "skip": _listing("--skip", metavar="LABEL", help="Leave these conditions out."),
+        "skip_unknown": _switch(
+            "--skip-unknown", help="Leave out every condition whose label is not understood."
+        ),
+        "randomized": _listing("--randomized", help="Variables that were randomized in all rows."),
+        "instruments": click.option(
+            "--instrument",
+            "instruments",
+            multiple=True,
+            callback=_mapping,
+            metavar="Z=A",
+            help="Column Z pushes variable A, in all rows. Repeat it for more instruments.",
+        ),
+    },
+    "Columns": {
+        "variables": _listing("--variables", help="The columns to model. Default: all with no other role."),
+        "only_targets": _switch(
+            "--only-targets", help="Model the variables that were intervened on, and any in --variables."
+        ),
+        "ignore": _listing("--ignore", help="Columns not to model."),
+        "controls": _listing("--controls", help="Columns to adjust for; words are taken as categories."),
+        "categorical": _listing("--categorical", help="Controls whose numbers stand for categories."),
+        "cluster": click.option(
+            "--cluster", metavar="COLUMN", help="Cluster the standard errors by this column."
+        ),
+        "weights": click.option("--weights", metavar="COLUMN", help="Weigh the rows by this column."),
+        "log": _switch("--log", help="Model the logarithm of every variable."),
+        "log_offset": click.option(
+            "--log-offset", type=float, metavar="NUMBER", help="Add this before taking logarithms."
+        ),
+    },
+    "Knowledge": {
+        "tiers": _grouping(
+            "--tier",
+            "tiers",
+            help="A tier; repeat it, earliest first. A later tier cannot cause an earlier one.",
+        ),
+        "forbidden": _grouping("--forbid", "forbidden", help="A has no direct effect on B."),
+        "required": _grouping("--require", "required", help="A has a direct effect on B."),
+        "unconfounded": _grouping("--unconfounded", help="A and B share no hidden cause."),
+        "acyclic": click.option(
+            "--acyclic/--feedback",
+            default=None,
+            help="Rule loops out, or allow them. Default: none, unless the data clearly show one.",
+        ),
+    },
+    "Files": {
+        "sheets": _listing("--sheet", "sheets", metavar="NAME", help="The sheets to read from a workbook."),
+        "layer": click.option(
+            "--layer", metavar="NAME", help="The layer to read from an .h5ad file, or raw."
+        ),
+        "header_row": click.option(
+            "--header-row", type=int, metavar="N", help="The row of column names, if it is not found."
+        ),
+        "decimal": click.option(
+            "--decimal", metavar="MARK", help="The decimal mark, . or , where the file does not tell."
+        ),
+        "encoding": click.option(
+            "--encoding", metavar="NAME", help="The encoding of text files, if not UTF-8."
+        ),
+        "in_memory": click.option(
+            "--in-memory/--in-chunks",
+            default=None,
+            help="Hold the rows, or read them again for each pass. Default: by size.",
+        ),
+    },
+}
+FITTING = {
+    "method": click.option(
+        "--method",
+        type=click.Choice(["auto", "joint", "iv", "paths"]),
+        default="auto",
+        metavar="NAME",
+        help="joint (one likelihood), iv (any design), paths (the thesis's algorithms), or auto, "
+        "which is the default: joint where every variable was moved, else iv.",
+    ),
+    "alpha": click.option(
+        "--alpha",
+        type=float,
+        default=0.05,
+        show_default=True,
+        metavar="RATE",
+        help="The false discovery rate, for edges and for confounders.",
+    ),
+    "cov_type": click.option(
+        "--cov-type",
+        type=click.Choice(["robust", "classical"]),
+        default="robust",
+        metavar="TYPE",
+        help="Standard errors: robust, the default, or classical.",
+    ),
+}
+
+
+class GroupedHelp(click.Command):
+    """A command whose many options are listed under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups = {**READING, "Fitting": FITTING}
+        titles = {name: title for title, options in groups.items() for name in options}
+        for title in (*groups, "Output"):
+            options = [
+                option for option in self.get_params(ctx) if titles.get(option.name or "", "Output") == title
+            ]
+            if records := [record for option in options if (record := option.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=24)
+
+
+def study_options(command: Command) -> Command:
+    """Add the FILES argument and the reading options. The command gets the `LoadedStudy` as `study`."""
+
+    @functools.wraps(command)
+    def with_study(files: tuple[str, ...], **given: Any) -> Any:
+        from ..files.study import read_study
+
+        settings = {name: given.pop(name) for options in READING.values() for name in options}
+        knowledge = {name: settings.pop(name) for name in READING["Knowledge"]}
+        return command(study=read_study(*files, knowledge=knowledge, **settings), **given)
+
+    options = [option for group in READING.values() for option in group.values()]
+    return _decorated(with_study, [click.argument("files", nargs=-1, required=True), *options])
+
+
+def fit_options(command: Command) -> Command:
+    """Add the options that the command gets as `method`, `alpha` and `cov_type`."""
+    return _decorated(command, list(FITTING.values()))
+
+
+def _decorated(command: Command, options: list[Any]) -> Command:
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)

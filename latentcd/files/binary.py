@@ -1,0 +1,114 @@
+"""Formats that store names and types: Parquet, Stata and AnnData."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..study.names import suggestion
+from .settings import Settings
+from .spelling import as_text
+from .table import Table, label_of, require, rows_per_chunk
+
+READ_BUFFER = 1 << 20  # bytes per Parquet column; without one a whole row group is held
+
+
+def open_parquet(path: Path, settings: Settings) -> list[Table]:
+    """One file, or a folder of parts, which may be partitioned as ``target=a/``."""
+    parquet, datasets = (require(f"pyarrow.{name}", "parquet", path) for name in ("parquet", "dataset"))
+    dataset = datasets.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+    names = dataset.schema.names
+    parts = [
+        (part.path, datasets.get_partition_keys(part.partition_expression))
+        for part in dataset.get_fragments()
+    ]
+
+    def read(places: list[int], _: list[int]) -> Iterator[pd.DataFrame]:
+        wanted, row = [names[place] for place in places], 1
+        for part, keys in parts:
+            with parquet.ParquetFile(part, buffer_size=READ_BUFFER, pre_buffer=False) as file:
+                stored = [name for name in wanted if name in file.schema_arrow.names]
+                for batch in file.iter_batches(
+                    rows_per_chunk(len(places)), columns=stored, use_threads=False
+                ):
+                    chunk = batch.to_pandas(ignore_metadata=True, use_threads=False)
+                    chunk.index = pd.RangeIndex(row, row := row + batch.num_rows)
+                    for name in set(wanted) - set(stored):
+                        chunk[name] = keys.get(name)
+                    yield chunk[wanted].set_axis(places, axis=1)
+
+    header = ["" if name.startswith(("__index_level_", "__null_dask_")) else name.strip() for name in names]
+    return [Table(path.name, label_of(path), header, read, dataset.count_rows())]
+
+
+def open_stata(path: Path, settings: Settings) -> list[Table]:
+    """Labelled values are read as their numbers, and as their labels only where labels are wanted."""
+    with pd.read_stata(path, iterator=True) as reader:
+        names = list(reader.variable_labels())
+
+    def read(places: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
+        wanted, row = [names[place] for place in places], 1
+        size = rows_per_chunk(len(names))
+        labels = {place: _value_labels(path, names[place]) for place in texts}
+        with pd.read_stata(path, columns=wanted, convert_categoricals=False, chunksize=size) as chunks:
+            for chunk in chunks:
+                chunk.index, chunk.columns = pd.RangeIndex(row, row := row + len(chunk)), places
+                for place, named in labels.items():
+                    if named:
+                        chunk[place] = (
+                            chunk[place]
+                            .map(named)
+                            .astype(object)
+                            .where(chunk[place].isin(named), chunk[place])
+                        )
+                yield chunk
+
+    # A cell takes four bytes in Stata's default type.
+    return [Table(path.name, label_of(path), names, read, path.stat().st_size // (4 * len(names)))]
+
+
+def _value_labels(path: Path, column: str) -> dict[Any, str]:
+    with pd.read_stata(path, iterator=True) as reader:
+        sets, names = reader.value_labels(), list(reader.variable_labels())
+        # pandas has no public way to ask which set of labels a column uses.
+        return sets.get(reader._lbllist[names.index(column)], {})
+
+
+def open_h5ad(path: Path, settings: Settings) -> list[Table]:
+    """The genes, then the columns of ``obs``. Only the chosen genes are ever made dense."""
+    anndata, h5py = require("anndata.io", "anndata", path), require("h5py", "anndata", path)
+    with h5py.File(path) as file:
+        layers = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())}
+        layers = {name: key for name, key in layers.items() if key in file}
+        layer = settings.layer or "X"
+        if layer not in layers:
+            raise ValueError(f"{path.name} has no `layer` {layer!r}. {suggestion(layer, layers)}")
+        genes = anndata.read_elem(file["raw/var" if layers[layer] == "raw/X" else "var"]).index
+        obs = anndata.read_elem(file["obs"])
+    header = [as_text(name) for name in (*genes, *obs.columns)]
+    obs = obs.set_axis(range(len(genes), len(header)), axis=1).set_axis(pd.RangeIndex(1, len(obs) + 1))
+
+    def read(places: list[int], _: list[int]) -> Iterator[pd.DataFrame]:
+        chosen = [place for place in places if place < len(genes)]
+        rest = obs[[place for place in places if place >= len(genes)]]
+        if not chosen:
+            yield rest
+            return
+        with h5py.File(path) as file:
+            matrix, step = file[layers[layer]], rows_per_chunk(len(genes) // 4)
+            if isinstance(matrix, h5py.Group):
+                matrix = anndata.sparse_dataset(matrix)
+            columns: Any = np.array(chosen)
+            if getattr(matrix, "format", None) == "csc":
+                matrix, columns = matrix[:, columns].tocsr(), slice(None)
+            for start in range(0, len(obs), step):
+                values, labels = matrix[start : start + step][:, columns], rest.iloc[start : start + step]
+                dense = pd.DataFrame(
+                    values.toarray() if sparse.issparse(values) else values, labels.index, chosen
+                )
+                yield pd.concat([dense, labels], axis=1)[places]
+
+    return [Table(path.name, label_of(path), header, read, len(obs), measured=len(genes))]

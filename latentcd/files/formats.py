@@ -1,0 +1,61 @@
+"""Which files are meant, and which reader takes each."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from .binary import open_h5ad, open_parquet, open_stata
+from .delimited import open_delimited
+from .excel import open_excel
+from .settings import Settings
+from .table import Table
+
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
+READERS = {
+    **dict.fromkeys((*TEXT, *(f"{suffix}.gz" for suffix in TEXT)), open_delimited),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), open_excel),
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    ".dta": open_stata,
+    ".h5ad": open_h5ad,
+}
+
+
+def find_files(names: Iterable[str], folder: Path) -> list[Path]:
+    """The files that names, patterns and folders stand for, each once. Relative ones start in `folder`."""
+    found: dict[Path, Path] = {}
+    for name in map(os.path.expanduser, names):
+        path = folder / name
+        if not path.exists():
+            paths = [folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True))]
+        elif path.is_dir() and _suffix(path) is None:
+            paths = sorted(inner for inner in path.iterdir() if _suffix(inner))
+        else:
+            found.setdefault(path.resolve(), path)
+            continue
+        # Hidden files, and the locks that Excel puts beside an open workbook, are not data.
+        paths = [path for path in paths if not path.name.startswith((".", "~$"))]
+        if not paths:
+            raise FileNotFoundError(2, "No data file found", str(path))
+        found |= {path.resolve(): path for path in paths}
+    return list(found.values())
+
+
+def open_tables(path: Path, settings: Settings) -> list[Table]:
+    suffix = _suffix(path)
+    if suffix is None:
+        raise ValueError(
+            f"Cannot tell the format of {path.name} from its ending. Known: {', '.join(READERS)}."
+        )
+    try:
+        return READERS[suffix](path, settings)
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own errors for a damaged file
+        if isinstance(error, ValueError) and path.name in str(error):
+            raise
+        raise ValueError(f"Cannot read {path.name} as a {suffix} file: {error}") from error
+
+
+def _suffix(path: Path) -> str | None:
+    return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), None)

@@ -1,0 +1,173 @@
+"""From the labels of conditions, such as ``ctrl``, ``A+B`` or ``u0126``, to what was done."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..study.names import listed, suggestion
+from .settings import TARGET_KINDS, Settings
+from .spelling import Patterns, Spellings, folded
+
+# A part of a label: the setting that explains it (or "target"), its name there, and what tells it apart.
+Part = tuple[str, str, str]
+
+NEEDS_KIND = (
+    "The label {label!r} names a target. Say how it was intervened on with `kind`: randomized (set from "
+    "outside, with spread), clamped (held at one value) or shifted (a knock-down or a drug)."
+)
+EMPTY_LABEL = (
+    "The label of the condition is empty in {where}, which can mean untreated or unassigned. If such rows are "
+    'untreated, add "" to `baseline`; to leave them out, add "" to `skip`. If a label stands only at the top '
+    "of its block, fill it down, and if that row holds units or a heading, delete it."
+)
+
+
+@dataclass(frozen=True)
+class Action:
+    """What was done under one label. Labels with the same `key`, like A+B and B+A, are one experiment."""
+
+    key: Any = None
+    kinds: dict[str, str] = field(default_factory=dict)
+    instruments: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def targets(self) -> set[str]:
+        return set(self.kinds).union(*self.instruments.values())
+
+    def roles(self, everywhere: "Action") -> dict[str, Any]:
+        """The keywords of `Experiment`. What is done `everywhere` gives way on this label's own targets."""
+        kinds = {
+            name: kind for name, kind in everywhere.kinds.items() if name not in self.targets
+        } | self.kinds
+        pushes = {z: [name for name in to if name not in kinds] for z, to in everywhere.instruments.items()}
+        roles: dict[str, Any] = {
+            kind: [name for name in kinds if kinds[name] == kind] for kind in TARGET_KINDS
+        }
+        return {**roles, "instruments": {z: to for z, to in pushes.items() if to} | self.instruments}
+
+
+class Labels:
+    """Reads the labels that occur in a study's data.
+
+    `labels` says where each first occurs. `columns` are those that a label may name, and
+    ``column(name, role)`` finds one that the design names.
+    """
+
+    def __init__(
+        self,
+        labels: Mapping[str, str],
+        settings: Settings,
+        columns: Spellings,
+        column: Callable[[str, str], str],
+    ) -> None:
+        self._labels, self._settings, self._columns, self._column = labels, settings, columns, column
+        self._stated = {
+            key: Patterns(getattr(settings, key), labels) for key in ("skip", "conditions", "baseline")
+        }
+        self._used: set[tuple[str, str]] = set()
+        self.everywhere = self._action(
+            "", {"randomized": settings.randomized, "instruments": settings.instruments}
+        )
+
+    def actions(self) -> dict[str, Action | None]:
+        """What each label stands for, or None to leave its rows out. Raises unless all are understood."""
+        actions: dict[str, Action | None] = {}
+        unknown = []
+        for label in self._labels:
+            parts = self._understand(label)
+            if parts is None and not (self._settings.skip_unknown and label):
+                unknown.append(label)
+            skipped = parts is None or any(source == "skip" for source, _, _ in parts)
+            actions[label] = None if parts is None or skipped else self._combined(label, parts)
+            self._used.update((source, name) for source, name, _ in parts or ())
+        if "" in unknown:
+            raise ValueError(EMPTY_LABEL.format(where=self._labels[""]))
+        for source, stated in self._stated.items():
+            for name in stated.names:
+                occurs = (source, name) in self._used or any(
+                    name in (stated.find(label), stated.match(label)) for label in self._labels
+                )
+                if not occurs and (name or source != "skip"):
+                    raise ValueError(
+                        f"`{source}` names the label {name!r}, which no row or file has. "
+                        f"{suggestion(name, unknown or self._labels)}"
+                    )
+        if unknown:
+            raise ValueError(self._explain(unknown))
+        return actions
+
+    def _understand(self, label: str) -> list[Part] | None:
+        if whole := self._part(label):
+            return [whole]
+        pieces = label.split("+")
+        parts: list[Part] = []
+        while pieces:
+            # A name may itself hold a plus, as CD4+ does, so the longest that is known is taken.
+            joined = ((end, "+".join(pieces[:end]).strip()) for end in range(len(pieces), 0, -1))
+            known = ((end, self._part(text, patterns=False)) for end, text in joined if text)
+            end, part = next(((end, part) for end, part in known if part), (0, None))
+            if part is None:
+                return None
+            pieces, parts = pieces[end:], [*parts, part]
+        return parts
+
+    def _part(self, text: str, patterns: bool = True) -> Part | None:
+        for source, stated in self._stated.items():
+            if (name := stated.find(text)) is not None:
+                return source, name, name
+        for source, stated in self._stated.items() if patterns else ():
+            if (name := stated.match(text)) is not None:
+                return source, name, folded(text)
+        column = self._columns.find(text) if text else None
+        return None if column is None else ("target", column, column)
+
+    def _combined(self, label: str, parts: list[Part]) -> Action:
+        active = [part for part in parts if part[0] != "baseline"]
+        # With one baseline, A+ctrl is A. With several, each is a background of its own.
+        telling = active if active and len(self._settings.baseline) == 1 else parts
+        whole = Action(frozenset((source, mark) for source, _, mark in telling))
+        for source, name, _ in active:
+            action = self._action(
+                label, {"kind": [name]} if source == "target" else self._settings.conditions[name]
+            )
+            for target, kind in action.kinds.items():
+                _assign(whole.kinds, target, kind, label)
+            whole.instruments.update(action.instruments)
+        return whole
+
+    def _action(self, label: str, done: dict[str, Any]) -> Action:
+        action = Action()
+        for kind in (*TARGET_KINDS, "kind"):
+            for name in done.get(kind, ()):
+                how = self._settings.kind if kind == "kind" else kind
+                if how is None:
+                    raise ValueError(NEEDS_KIND.format(label=label))
+                _assign(action.kinds, self._column(name, "a target"), how, label)
+        for column, targets in done.get("instruments", {}).items():
+            to = tuple(self._column(name, "a target") for name in targets)
+            action.instruments[self._column(column, "an instrument")] = to
+        return action
+
+    def _explain(self, unknown: list[str]) -> str:
+        condition = self._settings.condition
+        what = "label" if condition else "file or sheet name"
+        known = [*self._columns.names, *self._settings.baseline, *self._settings.conditions]
+        nearest = suggestion(unknown[0], known)
+        return (
+            f"The {what}{'s' * (len(unknown) > 1)} {listed(unknown)} {'are' if len(unknown) > 1 else 'is'} "
+            f"neither a target nor the baseline (see {self._labels[unknown[0]]}). "
+            + (f"{nearest.removesuffix('?')} for {unknown[0]!r}? " if nearest.endswith("?") else "")
+            + "Name an untreated condition with `baseline`, map a label to its targets with `conditions`, "
+            "or leave it out with `skip` (all such labels: `skip_unknown`)."
+            + (
+                ""
+                if condition
+                else " If a column holds the labels, name it with `condition`; "
+                "choose among a workbook's sheets with `sheets`."
+            )
+        )
+
+
+def _assign(kinds: dict[str, str], target: str, kind: str, label: str) -> None:
+    if kinds.setdefault(target, kind) != kind:
+        raise ValueError(f"Under the label {label!r}, {target!r} is both {kinds[target]} and {kind}.")

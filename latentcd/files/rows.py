@@ -1,0 +1,127 @@
+"""A table's rows as clean numbers and labels, chunk by chunk, whether or not they are then kept."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from .headers import Headers, holds_numbers
+from .numbers import NUMBER_LIKE, OTHER_MARK, as_number, as_numbers
+from .spelling import distinct_texts, folded
+from .table import Table
+
+# The column that says which experiment a row belongs to. No file's column has this name.
+EXPERIMENT = ""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How to read the rows of one or more tables.
+
+    `experiments` numbers each label of the `condition` column, with -1 for rows to leave out. The
+    `categories` hold labels whose letter case does not matter, and the `identifiers` those where it may.
+    """
+
+    headers: Headers
+    tables: Sequence[Table]
+    condition: str | None
+    experiments: Mapping[str, int]
+    categories: frozenset[str]
+    identifiers: frozenset[str]
+    logged: frozenset[str]
+    log_offset: float
+
+    def __call__(self, columns: Sequence[Any]) -> Iterator[pd.DataFrame]:
+        """Chunks with `columns`, and with `EXPERIMENT` if there is a condition column."""
+        texts = [name for name in columns if name in self.categories | self.identifiers]
+        numeric = [name for name in columns if name not in (EXPERIMENT, *texts)]
+        labelled = [*texts, *([] if self.condition is None else [self.condition])]
+        for table in self.tables:
+            at = {name: self.headers.place(table, name) for name in (*numeric, *labelled)}
+            for chunk in table.read(list(at.values()), [at[name] for name in labelled]):
+                extra = {}
+                if self.condition is not None:
+                    codes, labels = distinct_texts(chunk[at[self.condition]])
+                    numbers = np.array([self.experiments.get(label, -1) for label in labels], int)[codes]
+                    chunk = chunk if (numbers >= 0).all() else chunk[numbers >= 0]
+                    extra[EXPERIMENT] = numbers[numbers >= 0]
+                values = self._numbers(chunk[[at[name] for name in numeric]], numeric, table)
+                frame = pd.DataFrame(values, columns=numeric, copy=False)
+                extra |= {name: self._labels(chunk[at[name]], name) for name in texts}
+                if len(frame):
+                    yield pd.concat([frame, pd.DataFrame(extra, frame.index)], axis=1) if extra else frame
+
+    def _labels(self, column: pd.Series, name: str) -> Any:
+        codes, texts = distinct_texts(column)
+        texts = [folded(text) for text in texts] if name in self.categories else texts
+        return np.array([text or None for text in texts], object)[codes]
+
+    def _numbers(self, chunk: pd.DataFrame, names: list[str], table: Table) -> Floats:
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(chunk.dtypes)):
+            values = chunk.to_numpy(float, copy=bool(self.logged))
+        else:
+            values = np.empty(chunk.shape, order="F")
+            for i, (_, column) in enumerate(chunk.items()):
+                values[:, i], unreadable = as_numbers(column, table.decimal)
+                if unreadable.any():
+                    raise ValueError(_not_a_number(names[i], column, int(np.argmax(unreadable)), table))
+        if logged := [i for i, name in enumerate(names) if name in self.logged]:
+            raised = values[:, logged] + self.log_offset
+            for row, i in np.argwhere(raised <= 0)[:1]:
+                raise ValueError(
+                    f"{names[logged[i]]!r} is {values[row, logged[i]]:g} in row {chunk.index[row]} of "
+                    f"{table.where}, which has no logarithm. Add a constant first with `log_offset`, or "
+                    "take logs of other columns only."
+                )
+            values[:, logged] = np.log(raised)
+        return values
+
+
+def _not_a_number(name: str, column: pd.Series, at: int, table: Table) -> str:
+    cell = column.iloc[at]
+    start = f"{name!r} holds {str(cell)[:60]!r} in row {column.index[at]} of {table.where}"
+    if isinstance(cell, str) and any(as_number(cell, mark) is not None for mark in OTHER_MARK):
+        if table.decimal is None:
+            return (
+                f"{start}, whose mark may set off decimals or thousands. "
+                "Give the decimal mark with `decimal`."
+            )
+        return f"{start}, but its decimal mark is {table.decimal!r}. Correct the cell, or set `decimal`."
+    if isinstance(cell, str) and folded(cell) == folded(name):
+        return f"{start}: the header is repeated. Delete that row."
+    if isinstance(cell, str) and NUMBER_LIKE.fullmatch(cell.strip()):
+        return f"{start}. Write it as a plain number, with no unit, currency or percent sign."
+    if not holds_numbers(column.iloc[:1000]):
+        return (
+            f"{start}, and is not a column of numbers. Leave it out with `ignore`, adjust for it with "
+            "`controls`, or name it as the `condition` if it says what was done."
+        )
+    return (
+        f"{start}, which is not a number. Correct it, or empty it to leave the row out. If that row is part "
+        "of the header, see `header_row`; if this is a control with categories, name it in `categorical`."
+    )
+
+
+def split(chunks: Iterable[pd.DataFrame], columns: Sequence[str], count: int) -> list[pd.DataFrame]:
+    """The rows of each of `count` experiments, as views of one copy."""
+    pending = list(chunks)
+    if not pending:
+        return [pd.DataFrame(columns=columns, dtype=float)] * count
+    numbers = np.concatenate([chunk.get(EXPERIMENT, np.zeros(len(chunk), int)) for chunk in pending])
+    order = np.argsort(numbers, kind="stable")
+    numeric = [name for name, dtype in pending[0].dtypes.items() if dtype.kind == "f"]
+    texts = [name for name in pending[0] if name not in {EXPERIMENT, *numeric}]
+    labels = pd.concat([chunk[texts] for chunk in pending]).take(order).reset_index(drop=True)
+    values, places, end = np.empty((len(order), len(numeric))), np.argsort(order), len(order)
+    while pending:
+        chunk = pending.pop()
+        values[places[end - len(chunk) : end]] = chunk[numeric].to_numpy()
+        end -= len(chunk)
+    whole = pd.DataFrame(values, columns=numeric, copy=False)
+    whole[texts] = labels
+    bounds = np.searchsorted(numbers[order], np.arange(count + 1))
+    return [whole.iloc[start:end] for start, end in pairwise(bounds)]

@@ -1,0 +1,74 @@
+"""What every format's reader returns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+CELLS_PER_CHUNK = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file or a sheet whose header has been read.
+
+    Attributes
+    ----------
+    where, label
+        What messages call it, and the condition that it stands for if no column gives one.
+    columns
+        The header, in which names may repeat or be empty.
+    read
+        ``read(places, texts)`` yields the columns at `places`, of which those at `texts` hold labels.
+        Each chunk's columns are those places, and its index counts rows as the user sees them.
+    rows
+        About how many there are.
+    decimal
+        The decimal mark of numbers that are stored as text; None if nothing in the file tells.
+    measured
+        How many leading columns are variables unless others are chosen; None for all.
+    notes
+        What was left out in reading, added as it is met.
+    """
+
+    where: str
+    label: str
+    columns: Sequence[str]
+    read: Callable[[list[int], list[int]], Iterator[pd.DataFrame]]
+    rows: int
+    decimal: str | None = "."
+    measured: int | None = None
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def held(self, places: list[int], texts: list[int]) -> "Table":
+        """The same table with the columns at `places` read once and kept."""
+        chunks = list(self.read(places, texts))
+        return replace(self, read=lambda wanted, _: (chunk[wanted] for chunk in chunks))
+
+
+def rows_per_chunk(width: int) -> int:
+    return max(CELLS_PER_CHUNK // max(width, 4), 100)
+
+
+def label_of(path: Path) -> str:
+    """The condition that a file's name stands for.
+
+    >>> label_of(Path("in/8. pma.csv.gz"))
+    '8. pma'
+    """
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem.strip()
+
+
+def require(module: str, extra: str, path: Path) -> Any:
+    """Import an optional reader, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(
+            f"Reading {path.name} needs {package}. Install it with: pip install {package}  "
+            f'(or, in a clone of latentcd: pip install ".[{extra}]")'
+        ) from error

@@ -1,0 +1,224 @@
+"""The graph as boxes and arrows, laid out by tier."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyBboxPatch, Polygon
+from matplotlib.textpath import text_to_path
+
+from ...arrays import Floats
+from ...study.names import Name
+from ..findings import Findings, Link, links
+from .canvas import CONFOUNDER, INK, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, number, wrapped
+from .heatmaps import draw_heatmaps
+from .layout import arrange, label_spots
+
+# Past these a drawing is a tangle, and heat maps take over.
+MOST_NODES, MOST_LINKS, MOST_UNDETERMINED = 32, 60, 24
+
+NAME_SIZE, NUMBER_SIZE, LEGEND_SIZE = 11.0, 8.5, 8.5
+MARGIN, LEGEND_ROW, HEAD = 16.0, 15.0, 8.0
+
+
+class Style(NamedTuple):
+    """How a kind of link is drawn, and how much it counts in the layout."""
+
+    legend: str
+    colour: str
+    dashes: Any
+    weight: float
+
+
+RAISES = Style("positive direct effect", POSITIVE, "solid", 1.0)
+LOWERS = Style("negative direct effect", NEGATIVE, "solid", 1.0)
+CAUSES = Style("direct cause", INK, "solid", 1.0)
+PRECEDES = Style("comes next in the causal order", INK, "solid", 1.0)
+HIDDEN = Style("hidden common cause (error correlation)", CONFOUNDER, (0, (4, 2.4)), 0.5)
+HIDDEN_UNSIZED = HIDDEN._replace(legend="hidden common cause")
+OPEN = Style("undetermined", MUTED, (0, (1, 2)), 0.3)
+
+
+class Stroke(NamedTuple):
+    """A line from `first` to `second`, with or without an arrowhead at each."""
+
+    first: Name
+    second: Name
+    style: Style
+    heads: tuple[bool, bool]
+    size: float | None = None
+
+
+def fits_as_graph(findings: Findings) -> bool:
+    """Whether the findings are few enough to be read as boxes and arrows."""
+    edges, pairs = findings.edges, findings.confounders
+    linked = {*edges["cause"], *edges["effect"], *pairs["var1"], *pairs["var2"]}
+    unlinked_and_many = not linked and len(findings.variables) > MOST_NODES
+    return len(linked) <= MOST_NODES and len(edges) + len(pairs) <= MOST_LINKS and not unlinked_and_many
+
+
+def draw_graph(findings: Findings, ax: Target = None, *, force: bool = False) -> Axes:
+    """Draw the graph; or, unless `force` is given, heat maps if it is too large to read."""
+    if not force and not fits_as_graph(findings):
+        return draw_heatmaps(findings, ax)
+    strokes, remarks = [_stroke(link) for link in links(findings, undetermined=False)], []
+    # A pair has at most three rows: an edge each way, and a confounder.
+    few = len(findings.undetermined) <= 3 * MOST_UNDETERMINED
+    dotted = _dotted([link for link in links(findings) if not link.found]) if few else []
+    if few and len(dotted) <= MOST_UNDETERMINED:
+        strokes += dotted
+    else:
+        remarks.append(f"{len(findings.undetermined):,} undetermined links are not drawn")
+    return _draw(findings.tiers, findings.variables, strokes, remarks, ax)
+
+
+def draw_order(findings: Findings, ax: Target = None) -> Axes:
+    """Draw findings whose edges are those of a partial order graph."""
+    if not fits_as_graph(findings):
+        return draw_heatmaps(findings, ax, which="order")
+    strokes = [Stroke(link.first, link.second, PRECEDES, (False, True)) for link in links(findings)]
+    return _draw(findings.tiers, findings.variables, strokes, [], ax)
+
+
+def _stroke(link: Link) -> Stroke:
+    if link.kind == "confounder":
+        style = HIDDEN_UNSIZED if link.size is None else HIDDEN
+    else:
+        style = CAUSES if link.size is None else LOWERS if link.size < 0 else RAISES
+    return Stroke(link.first, link.second, style, (link.kind == "confounder", True), link.size)
+
+
+def _dotted(open_links: list[Link]) -> list[Stroke]:
+    """One line per pair. It has arrowheads if only one link, an edge or a confounder, is in doubt there."""
+    pairs: dict[frozenset[Name], Stroke] = {}
+    for link in open_links:
+        pair = frozenset((link.first, link.second))
+        heads = (False, False) if pair in pairs else (link.kind == "confounder", True)
+        pairs[pair] = Stroke(link.first, link.second, OPEN, heads)
+    return list(pairs.values())
+
+
+def _draw(
+    tiers: Sequence[Sequence[Name]],
+    variables: Sequence[Name],
+    strokes: list[Stroke],
+    remarks: list[str],
+    target: Target,
+) -> Axes:
+    linked = {name for stroke in strokes for name in stroke[:2]}
+    names = [name for name in variables if name in linked or len(variables) <= MOST_NODES or not linked]
+    if len(names) < len(variables):
+        remarks = [*remarks, f"{len(variables) - len(names):,} variables with no link are not drawn"]
+    level = {name: depth for depth, members in enumerate(tiers) for name in members}
+    at = {name: i for i, name in enumerate(names)}
+    texts = [wrapped(name) for name in names]
+    sizes = np.array([np.maximum(_extent(text, NAME_SIZE) + np.array([18, 12]), (36, 26)) for text in texts])
+    layout = arrange(
+        np.unique([level.get(name, 0) for name in names], return_inverse=True)[1],
+        sizes,
+        np.array([(at[stroke.first], at[stroke.second]) for stroke in strokes], int).reshape(-1, 2),
+        np.array([stroke.heads[0] for stroke in strokes], bool),
+        np.array([stroke.style.weight for stroke in strokes]),
+    )
+    numbers = {k: number(stroke.size) for k, stroke in enumerate(strokes) if stroke.size is not None}
+    spots = label_spots(layout, sizes, {k: _extent(text, NUMBER_SIZE) + 2 for k, text in numbers.items()})
+    corners = np.vstack([layout.centres - sizes / 2, layout.centres + sizes / 2, *layout.curves])
+    present = {stroke.style for stroke in strokes}
+    styles = [
+        style
+        for style in (RAISES, LOWERS, CAUSES, PRECEDES, HIDDEN, HIDDEN_UNSIZED, OPEN)
+        if style in present
+    ]
+    ax, scale = _frame(target, corners.min(0) - MARGIN, corners.max(0) + MARGIN, styles, remarks)
+    for stroke, curve in zip(strokes, layout.curves, strict=True):
+        _draw_stroke(ax, stroke, curve, scale)
+    centred: dict[str, Any] = {"ha": "center", "va": "center_baseline", **PLAIN}
+    for k, text in numbers.items():
+        backing = {"boxstyle": "round,pad=0.16", "facecolor": "white", "edgecolor": "none"}
+        ax.text(
+            spots[k][0],
+            spots[k][1],
+            text,
+            size=NUMBER_SIZE * scale,
+            color=strokes[k].style.colour,
+            bbox=backing,
+            zorder=4,
+            **centred,
+        )
+    for text, centre, size in zip(texts, layout.centres, sizes, strict=True):
+        box = FancyBboxPatch(
+            centre - size / 2, size[0], size[1], boxstyle="round,pad=0,rounding_size=6", zorder=5
+        )
+        box.set(facecolor="#F3F5F8", edgecolor="#52606D", linewidth=scale)
+        ax.add_patch(box)
+        ax.text(
+            centre[0],
+            centre[1],
+            text,
+            size=NAME_SIZE * scale,
+            color=INK,
+            zorder=6,
+            **{**centred, "va": "center"},
+        )
+    return ax
+
+
+def _extent(text: str, size: float) -> Floats:
+    font, lines = FontProperties(size=size), text.split("\n")
+    width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
+    return np.array([width, 1.2 * size * len(lines)])
+
+
+def _frame(
+    target: Target, low: Floats, high: Floats, styles: list[Style], remarks: list[str]
+) -> tuple[Axes, float]:
+    """Axes that show this box with a legend below, and the size on paper of one point of the layout."""
+    handles = [
+        Line2D([], [], color=style.colour, linestyle=style.dashes, label=style.legend) for style in styles
+    ]
+    handles += [Line2D([], [], linestyle="none", label=remark) for remark in remarks]
+    widths = [_extent(str(handle.get_label()), LEGEND_SIZE)[0] + 5.2 * LEGEND_SIZE for handle in handles]
+    widest = max(widths, default=1)
+    room = max(high[0] - low[0], widest + 2 * MARGIN)
+    columns = len(handles) if sum(widths) <= room else int(room // widest)
+    slack = np.array([(room - (high[0] - low[0])) / 2, 0])
+    below = np.array([0, LEGEND_ROW * np.ceil(len(handles) / columns) + 8 if handles else 0])
+    low, high = low - slack - below, high + slack
+    ax = axes_for(target, tuple((high - low) / 72), layout=None)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
+    ax.set_axis_off()
+    ax.apply_aspect()
+    scale = ax.bbox.width * 72 / ax.figure.dpi / (high[0] - low[0])
+    if handles:
+        ax.legend(
+            handles=handles,
+            loc="lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=LEGEND_SIZE * scale,
+            handlelength=2.4,
+            labelcolor=INK,
+        )
+    return ax, scale
+
+
+def _draw_stroke(ax: Axes, stroke: Stroke, curve: Floats, scale: float) -> None:
+    colour, inset = stroke.style.colour, 3  # the points of the curve that an arrowhead covers
+    line = curve[inset * stroke.heads[0] : len(curve) - inset * stroke.heads[1]]
+    ax.plot(
+        *line.T,
+        color=colour,
+        linestyle=stroke.style.dashes,
+        linewidth=1.4 * scale,
+        zorder=2 + stroke.style.weight,
+    )
+    for has_head, points in zip(stroke.heads, (curve, curve[::-1]), strict=True):
+        if has_head:
+            back = points[min(inset + 1, len(points) - 1)] - points[0]
+            back *= HEAD / np.hypot(*back)
+            side = 0.36 * np.array([-back[1], back[0]])
+            corners = points[0] + np.array([[0, 0], back + side, back - side])
+            ax.add_patch(Polygon(corners, facecolor=colour, edgecolor="none", zorder=3.5))

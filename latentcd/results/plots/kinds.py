@@ -1,0 +1,52 @@
+"""The pictures of `Result.plot`, by name."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ...study.names import listed
+from ..findings import Tables
+from .canvas import Target
+from .estimates import draw_estimates, draw_tests
+from .graph import draw_graph, draw_order
+from .heatmaps import draw_heatmaps
+
+if TYPE_CHECKING:
+    from ..result import Result
+
+
+def _pog(result: "Result", ax: Target) -> Axes:
+    arrows = pd.DataFrame(list(result.pog.edges), columns=["cause", "effect"], dtype=object)
+    nothing = pd.DataFrame(columns=["kind", "var1", "var2"])
+    return draw_order(Tables(result.variables, result.tiers, arrows, nothing, nothing), ax)
+
+
+def _estimates(result: "Result", ax: Target) -> Axes:
+    return draw_estimates(result.edges, ax, what="direct effect", alpha=result.setup.alpha)
+
+
+def _total_effects(result: "Result", ax: Target) -> Axes:
+    return draw_estimates(result.total_effects, ax, what="total effect", alpha=result.setup.alpha)
+
+
+KINDS: dict[str, Callable[["Result", Target], Axes]] = {
+    "auto": draw_graph,
+    "graph": partial(draw_graph, force=True),
+    "pog": _pog,
+    "estimates": _estimates,
+    "total_effects": _total_effects,
+    "tests": lambda result, ax: draw_tests(result.tests, ax, stage="edge"),
+    "confounder_tests": lambda result, ax: draw_tests(result.tests, ax, stage="confounder"),
+    "heatmap": draw_heatmaps,
+    "edge_heatmap": partial(draw_heatmaps, which="edges"),
+    "confounder_heatmap": partial(draw_heatmaps, which="confounders"),
+}
+
+
+def plot(result: "Result", kind: str, ax: Target) -> Axes:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise ValueError(f"There is no plot {kind!r}. The kinds are {listed(KINDS, len(KINDS))}.")
+    return KINDS[kind](result, ax)

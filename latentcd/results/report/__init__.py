@@ -1,0 +1,100 @@
+"""A result as one HTML page that needs no other file, no script and no network."""
+
+import base64
+import io
+import math
+import warnings
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..plots.graph import fits_as_graph
+from ..plots.kinds import plot
+from ..prose import counted
+from ..summary import design_section
+
+if TYPE_CHECKING:
+    from ..result import Result
+
+MOST_SENTENCES = 25
+MOST_ROWS = 500
+# Past this many variables the tables of all pairs are not worth building for the few rows that are shown.
+MOST_FOR_ALL_PAIRS = 150
+# The sections of the summary that the page has fuller versions of.
+RETOLD = ("Design as understood", "Direct effects found", "Pairs that share", "Undetermined")
+
+
+class Picture(NamedTuple):
+    source: str
+    width: int
+
+
+def as_html(result: "Result", title: str | None = None) -> str:
+    """The page. Every name in it is escaped, and the pictures are embedded as images."""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"number": _number, "counted": counted}
+    pages.globals |= {"picture": lambda kind: _picture(result, kind), "most_rows": MOST_ROWS}
+    sections = [section for section in result.summary().sections if not section.title.startswith(RETOLD)]
+    failed = any(check.failed for check in result.details.checks)
+    return pages.get_template("page.html").render(
+        result=result,
+        title=title or "Causes and hidden causes",
+        version=version("latentcd"),
+        level=f"{100 * (1 - result.setup.alpha):g}%",
+        rows=sum(sample.used for sample in result.setup.labels.experiments),
+        design=design_section(result),
+        alarm=sections[0] if failed else None,
+        checks=sections[failed:],
+        as_graph=fits_as_graph(result),
+        all_pairs=len(result.variables) <= MOST_FOR_ALL_PAIRS,
+        edges=_most_significant(result.edges),
+        confounders=_most_significant(result.confounders),
+        reasons=_reasons(result.undetermined),
+    )
+
+
+def _most_significant(table: pd.DataFrame) -> list[Any]:
+    return list(table.loc[table.nsmallest(MOST_SENTENCES, "p_value").index.sort_values()].itertuples())
+
+
+def _reasons(undetermined: pd.DataFrame) -> list[tuple[str, int, list[Any]]]:
+    """The commonest reasons, each with its number of links and the first few of them."""
+    counts = undetermined["reason"].value_counts().head(MOST_SENTENCES // 2)
+    return [
+        (str(reason), count, list(undetermined[undetermined["reason"] == reason].head(6).itertuples()))
+        for reason, count in counts[counts > 0].items()
+    ]
+
+
+def _picture(result: "Result", kind: str) -> Picture:
+    figure, image = Figure(), io.BytesIO()
+    # Text stays text, so the browser finds a font for the letters that matplotlib's lacks.
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": kind}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        plot(result, kind, figure)
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return Picture(f"data:image/svg+xml;base64,{encoded}", round(100 * figure.get_figwidth()))
+
+
+def _number(value: Any, column: str = "") -> str:
+    """A cell as text: numbers to three digits, and counts in full."""
+    if value is None or not isinstance(value, float | np.floating):
+        return "" if value is None else str(value)
+    if math.isnan(value):
+        return ""
+    if column.endswith("_value") and value < 1e-15:
+        return "< 1e-15"
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}".replace("inf", "∞")
+    return "\u2212" + text[1:] if text.startswith("-") else text
