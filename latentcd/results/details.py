@@ -6,6 +6,8 @@ from functools import cached_property
 from ..arrays import Floats
 from ..estimators.diagnostics import Diagnostic, diagnose
 from ..estimators.estimate import Check, Estimate, Tests
+from ..estimators.fit import check_fit
+from ..estimators.reference import Reference, reference
 from ..estimators.totals import total_effects
 from ..study.knowledge import Constraints
 from ..study.sources import Sources
@@ -23,6 +25,7 @@ class StoredDetails:
     covariances: Floats
     diagnostics: list[Diagnostic] | None
     checks: list[Check]
+    reference: Reference
 
     def stored(self) -> "StoredDetails":
         return self
@@ -51,7 +54,11 @@ class Details:
 
     @cached_property
     def checks(self) -> list[Check]:
-        return []
+        return check_fit(self.sources, self.constraints, self.estimate)
+
+    @cached_property
+    def reference(self) -> Reference:
+        return reference(self.sources, self.estimate, self.totals)
 
     def stored(self) -> StoredDetails:
         return StoredDetails(*(getattr(self, part.name) for part in fields(StoredDetails)))

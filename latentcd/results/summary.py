@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..estimators.estimate import Status
 from ..study.names import listed
+from .checks import describe_checks
 from .prose import Text, counted
 from .reasons import undetermined_table
 
@@ -71,7 +72,8 @@ def _number(value: float) -> str:
 def summarise(result: "Result") -> Summary:
     setup, estimate = result.setup, result.estimate
     failed = any(check.failed for check in result.details.checks)
-    fit = Section("THE MODEL DOES NOT FIT" if failed else "Fit of the model", tuple(_fit(result)))
+    verdict = tuple(describe_checks(result.details.checks, setup.labels))
+    fit = Section("THE MODEL DOES NOT FIT" if failed else "Fit of the model", verdict)
     notes = (*estimate.notes, *_caveats(result), *setup.notes)
     sections = [
         design_section(result),
@@ -82,10 +84,6 @@ def summarise(result: "Result") -> Summary:
     ]
     sections.insert(0 if failed else len(sections), fit)
     return Summary.of([*sections, *([Section("Notes", notes)] if notes else [])])
-
-
-def _fit(result: "Result") -> list[str]:
-    return []
 
 
 def design_section(result: "Result") -> Section:

@@ -1,0 +1,101 @@
+"""Does one linear system, with the declared targets, account for all of the experiments?
+
+Four families of small tests look at the responses to the interventions, the errors' variances, their
+correlations, and the spread of randomized targets. The overall test is the worst of them all, adjusted for their
+effective number (Šidák), with an equal share of the level for each family. An experiment's test is its own
+worst, adjusted alike. So the model fails just when some experiment does, and the verdict always has a place.
+None of the tests rests on the graph that was found, so they are the same for every method.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from ...study.knowledge import Constraints
+from ...study.sources import Sources
+from ..estimate import Check, Estimate
+from .cells import Family
+from .errors import FEWEST_CLUSTERS, FEWEST_ROWS, Errors
+from .replicates import Replicates
+from .responses import Responses, reduced_equations
+from .spread import Spreads
+
+NULL = "one linear system, with the declared targets and knowledge, lies behind all experiments"
+# Limits on the entries of all experiments' (or clusters') covariance matrices, and on the equations' flops.
+MOST_ENTRIES = 4e6
+MOST_WORK = 2e10
+# The failed tests that are listed for one experiment beside its worst.
+MOST_LISTED = 5
+
+TOO_LARGE = (
+    "At this size only experiments that move the same single variable are compared, and there are none."
+)
+NOTHING_SPARE = (
+    "The design leaves nothing over to test: that takes a second intervention on some variable, or two experiments "
+    f"with {FEWEST_ROWS} spare rows each (and {FEWEST_CLUSTERS} clusters, if clustered) whose targets clearly moved."
+)
+
+
+def check_fit(
+    sources: Sources, constraints: Constraints, estimate: Estimate, level: float = 0.05
+) -> list[Check]:
+    """The overall test, then one for each experiment, then the further tests that failed.
+
+    Every p-value is adjusted for all the tests of the study. `estimate` only serves to name the downstream
+    variable of a pair first.
+    """
+    families, limited = _families(sources, constraints, estimate)
+    share = len(families)
+    # This one is rarely computed for a true model, so it takes none of the level from the others.
+    if (spreads := Spreads(sources)).count:
+        families.append(spreads)
+    found = defaultdict(list)
+    for family in families:
+        count = max(family.count, 1) * max(share, 1)
+        for cell in family.cells(-np.expm1(np.log1p(-level) / count)):
+            p_value = float(-np.expm1(count * np.log1p(-min(cell.p_value, 1 - 1e-16))))
+            numbers = (float(cell.statistic), float(cell.df), p_value, p_value < level)
+            found[cell.experiment].append(
+                Check(family.name, *cell[1:3], *numbers, family.null, "", cell.other)
+            )
+
+    reason = TOO_LARGE if limited else NOTHING_SPARE
+    each, further = [], []
+    for k in range(len(sources.bases)):
+        if not (tests := sorted(found[k], key=lambda check: (check.p_value, -check.statistic))):
+            each.append(Check("experiment", k, -1, np.nan, np.nan, np.nan, False, NULL, reason))
+            continue
+        each.append(replace(tests[0], test="experiment"))
+        rest = sorted(
+            (check for check in tests[1:] if check.failed), key=lambda check: check.test != spreads.name
+        )
+        further += rest[:MOST_LISTED]
+    worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
+    note = limited if not worst.reason else worst.reason
+    return [
+        Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note),
+        *each,
+        *further,
+    ]
+
+
+def _families(sources: Sources, constraints: Constraints, estimate: Estimate) -> tuple[list[Family], str]:
+    """The families with something to test, and a sentence on those that the study is too large for."""
+    study = sources.study
+    count, levers = study.n_variables, len(sources.levers.experiment) + study.n_controls
+    families: list[Family]
+    limited = ""
+    if count * (levers**3 + count**2 * 10) > MOST_WORK:
+        families = [Replicates(sources)]
+        limited = "At this size only experiments that move the same single variable are compared."
+    else:
+        reduced = reduced_equations(sources, constraints.allowed)
+        errors = Errors(sources, reduced)
+        families = [Responses(reduced, errors.correlation)]
+        matrices = len(study.blocks) + (study.cluster_counts.sum() / 10 if study.n_clusters else 0)
+        if matrices * count**2 <= MOST_ENTRIES:
+            families += errors.families(estimate.reach)
+        else:
+            limited = "At this size the errors' variances and correlations are not compared."
+    return [family for family in families if family.count > 0], limited

@@ -1,0 +1,61 @@
+"""The common form of the tests of fit: many small tests, each of one experiment and one or two variables."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...arrays import Floats
+
+# Two normal statistics with correlation r pass a far threshold together with a chance of about r ** 8.
+OVERLAP_POWER = 8
+# Of two explanations whose chi-squares differ by less than this, neither is preferred.
+TIE = 4.0
+
+
+class Cell(NamedTuple):
+    """One small test. `statistic` is on the scale of chi-square, and `p_value` is not adjusted."""
+
+    p_value: float
+    experiment: int
+    variable: int
+    statistic: float
+    df: float = 1.0
+    other: int = -1
+
+
+class Family(Protocol):
+    """Small tests of one `null`. `count` is the number of independent tests that they amount to."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def null(self) -> str: ...
+    @property
+    def count(self) -> float: ...
+
+    def cells(self, threshold: float) -> list[Cell]:
+        """At least the worst test of each experiment, and its worst few with a p-value below `threshold`.
+
+        An experiment that fails is set aside before the others are judged, so that it does not incriminate them.
+        """
+        ...
+
+
+def shares(correlation: Floats) -> Floats:
+    """How much of an independent test each of some correlated tests is.
+
+    >>> shares(np.array([[1.0, -1, 0], [-1, 1, 0], [0, 0, 1]])).tolist()
+    [0.5, 0.5, 1.0]
+    """
+    return 1 / np.maximum((correlation**OVERLAP_POWER).sum(-1), 1)
+
+
+def worst_cells(p_values: Floats, threshold: float, most: int = 10) -> list[tuple[int, int]]:
+    """In each row of `p_values`, the place of the least, and of up to `most` below `threshold`."""
+    places = []
+    for k, row in enumerate(p_values):
+        if not np.isnan(row).all():
+            failed = np.flatnonzero(row < threshold)
+            chosen = failed[np.argsort(row[failed])[:most]] if len(failed) else [np.nanargmin(row)]
+            places += [(k, int(at)) for at in chosen]
+    return places

@@ -1,0 +1,182 @@
+"""The states of the system from which a prediction starts, kept as moments so that it needs no data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+from ..inference.noise import Residual, cluster_sums, noises
+from ..inference.slopes import Contrasts
+from ..inference.wald import ratio
+from ..study.moments import Rows
+from ..study.sources import Role, Sources
+from .estimate import Estimate, Status, Tests
+
+# Baselines beyond the first are kept while their covariance matrices have no more entries than this.
+MOST_ENTRIES = 2e6
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The variables' moments where `targets` were intervened on, pooled over `experiments`.
+
+    Attributes
+    ----------
+    experiments
+        Empty if the moments were rebuilt from the equations.
+    covariance
+        With the controls and the instruments held fixed.
+    mean, mean_covariance, df
+        NaN if the means are unknown.
+    anchors
+        For each cause, how much of the error of `mean` is in its total effects, which a clamp or a shift
+        measures against that same mean.
+    slopes, slope_covariances
+        Where all targets were randomized: each variable's regression on them (N x S), and its covariance.
+    """
+
+    targets: Mask
+    experiments: Ints
+    mean: Floats
+    covariance: Floats
+    mean_covariance: Floats
+    df: float
+    anchors: Floats
+    slopes: Floats | None = None
+    slope_covariances: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The baselines, those with the fewest targets first, and the `origin` of their means in the data's units."""
+
+    origin: Floats
+    baselines: list[Baseline]
+
+
+def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
+    """The passive state, observed or rebuilt, and the experiments that predict what it cannot."""
+    study, design = sources.study, sources.study.design
+    alike: dict[bytes, list[int]] = {}
+    for k in np.argsort((~design.free).sum(1), kind="stable").tolist():
+        # Two knock-outs of one target may hold it at different values, which pooling would hide.
+        key = design.free[k].tobytes() + (str(k).encode() if design.displaced[k].any() else b"")
+        alike.setdefault(key, []).append(k)
+    passive = design.free.all(1)
+    rebuilt = not passive.any() and not np.isin(estimate.edges.status, _OPEN).any()
+    baselines = [_rebuilt(sources, estimate)] if rebuilt and design.free.any(0).all() else []
+    anchored = bool(baselines) or passive.any()
+    contrasts = Contrasts(sources) if design.displaced.any() else None
+    for members in alike.values():
+        targets = ~design.free[members[0]]
+        jointly = (
+            targets.any() and not design.displaced[members].any() and totals.undetermined[:, targets].any()
+        )
+        room = len(baselines) * study.n_variables**2 < MOST_ENTRIES
+        if not targets.any() or (room and (jointly or not anchored)):
+            baselines.append(_observed(sources, np.array(members), contrasts, jointly))
+    return Reference(study.origin, baselines)
+
+
+_OPEN = [status for status in Status if status >= Status.NEVER_FREE and status != Status.AMBIGUOUS]
+
+
+def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, jointly: bool) -> Baseline:
+    study, design, count = sources.study, sources.study.design, sources.study.n_variables
+    for better in (design.has_means, ~design.pushed.any(1)):
+        members = members[better[members]] if better[members].any() else members
+    chosen = np.isin(np.arange(len(study.blocks)), members)
+    weight, targets = sources.weights[members].sum(), ~design.free[members[0]]
+    randomized = np.flatnonzero(design.randomized[members[0]])
+    # An experiment's first sources after its constant are its randomized targets.
+    outside = np.vstack([sources.bases[k].coordinates[1 : 1 + len(randomized), :count] for k in members])
+    spare = sources.spare[members].sum() + len(outside)
+    covariance = ratio(sources.left(chosen) + outside.T @ outside, spare or np.nan)
+    constant = sources.constant * chosen[sources.experiment]
+    mean = (
+        constant @ sources.variables / weight if design.has_means[members].all() else np.full(count, np.nan)
+    )
+    anchors = np.zeros(count)
+    if contrasts is not None:
+        moved = contrasts.by_cause @ contrasts.moved
+        anchors = contrasts.by_cause @ (contrasts.matrix @ constant) / np.where(moved > 0, moved, np.inf)
+    slopes = _slopes(sources, chosen, randomized) if jointly else (None, None)
+    return Baseline(targets, members, mean, covariance, *_mean_covariance(sources, chosen), anchors, *slopes)
+
+
+def _mean_covariance(sources: Sources, chosen: Mask, mixing: Floats | None = None) -> tuple[Floats, float]:
+    """The covariance of the `chosen` experiments' pooled means, and its degrees of freedom.
+
+    With `mixing`, row j of it stands in for variable j, over the experiments that leave j free.
+    """
+    study, count = sources.study, sources.study.n_variables
+    used = chosen[:, None] & (True if mixing is None else study.design.free) & np.ones(count, bool)
+    weights = sources.weights @ used
+    units, squares = sources.sizes[chosen].sum(), np.zeros((count, count))
+    if study.n_clusters or study.weighted:
+        sums = study.sum_rows(_MeanScores(used, mixing, study.n_clusters))
+        squares = sum(sums[k][0] for k in np.flatnonzero(chosen))  # type: ignore[index]
+        if study.n_clusters:
+            squares, units = (squares.T @ squares).toarray(), study.cluster_counts[chosen].sum()
+    elif mixing is None:
+        squares = study.pooled(chosen)[:count, :count]
+    else:
+        squares = np.nan_to_num(sources.covariance(mixing)[0]) * ((used.T * sources.spare) @ used)
+    df = float(units - chosen.sum()) or np.nan
+    return ratio(squares, np.outer(weights, weights)) * units / df, min(df, (study.n_clusters or np.inf) - 1)
+
+
+@dataclass(frozen=True)
+class _MeanScores:
+    used: Mask
+    mixing: Floats | None
+    n_clusters: int
+
+    def __call__(self, k: int, rows: Rows) -> tuple[Any]:
+        if not self.used[k].any():
+            return (0,)
+        values = rows.values[:, : self.used.shape[1]] * rows.root[:, None]
+        scores = (values if self.mixing is None else values @ self.mixing.T) * self.used[k]
+        return (
+            scores.T @ scores
+            if rows.clusters is None
+            else cluster_sums(scores, rows.clusters, self.n_clusters),
+        )
+
+
+def _slopes(sources: Sources, chosen: Mask, randomized: Ints) -> tuple[Floats, Floats]:
+    """Each variable's regression on the `randomized` ones and the controls, within the `chosen` experiments."""
+    live = chosen[sources.experiment] & (sources.role != Role.CONSTANT)
+    regressors = np.hstack([sources.variables[:, randomized], sources.controls]) * live[:, None]
+    operator = np.linalg.pinv(regressors, rtol=1e-10)
+    gaps = sources.variables * live[:, None] - regressors @ (operator @ sources.variables)
+    spent = int(chosen.sum() + np.linalg.matrix_rank(regressors))
+    squares = np.maximum(np.diag(sources.left(chosen)), 0) + (gaps**2).sum(0)
+    variances = squares / (sources.sizes[chosen].sum() - spent or np.nan)
+    parts = zip(np.eye(len(squares)), gaps.T, variances, strict=True)
+    residuals = [Residual(own, gap, chosen, spent, variance) for own, gap, variance in parts]
+    operator = operator[: len(randomized)]
+    covariances = [noise.covariance(operator)[0] for noise in noises(sources, residuals)]
+    return (operator @ sources.variables).T, np.array(covariances)
+
+
+def _rebuilt(sources: Sources, estimate: Estimate) -> Baseline:
+    """The passive state, from the edges found and each error's moments where its variable was free."""
+    design, count = sources.study.design, sources.study.n_variables
+    weights = np.eye(count) - np.where(estimate.edges.found, estimate.edges.estimate, 0)
+    response = np.linalg.inv(weights)
+    mass = design.free * (sources.weights * design.has_means)[:, None]
+    means = np.array([block.mean[:count] for block in sources.study.blocks]) @ weights.T
+    mean = response @ ratio((mass * means).sum(0), mass.sum(0))
+    errors, df = _mean_covariance(sources, design.has_means, weights)
+    omega = sources.covariance(weights)[0]
+    covariance = (
+        response
+        @ np.where(estimate.confounders.status == Status.EXCLUDED, np.diag(np.diag(omega)), omega)
+        @ response.T
+    )
+    nothing = np.zeros(count, bool)
+    return Baseline(
+        nothing, np.zeros(0, int), mean, covariance, response @ errors @ response.T, df, np.zeros(count)
+    )
