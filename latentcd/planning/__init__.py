@@ -1,6 +1,8 @@
 """Which experiments to run, what a design can identify, and how many rows it needs."""
 
+from .design_check import DesignCheck, check_design
+from .next_step import NextExperiment
 from .planner import plan
 from .plans import Plan
 
-__all__ = ["Plan", "plan"]
+__all__ = ["DesignCheck", "NextExperiment", "Plan", "check_design", "plan"]

@@ -21,7 +21,7 @@ Code = frozenset[int]
 # Codes, and the parts within which experiments may be exchanged.
 Mixture = tuple[list[Code], list[range]]
 
-# Integer programmes tried per number of experiments. They come most promising first, and later ones rarely fit.
+# Integer programmes tried per number of experiments. The most promising come first; later ones rarely fit.
 MOST_MIXTURES = 12
 
 

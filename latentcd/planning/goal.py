@@ -1,15 +1,17 @@
 """What a plan is asked to achieve, and with what means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
-from ..arrays import Ints
+import numpy as np
+
+from ..arrays import Ints, Mask
 from ..results.findings import unused
 from ..simulation.intervention import Intervention
 from ..study.experiment import KINDS, Kind
-from ..study.names import Name, as_names, listed, suggestion
+from ..study.names import Name, Names, as_names, listed, suggestion
 
 Tests = Literal["correlation", "independence"]
 
@@ -39,8 +41,8 @@ class Goal:
             raise ValueError(f"`max_targets` is a whole number from 1; got {self.max_targets!r}.")
         if self.all_but_one and (self.kind != "randomized" or self.cap < len(self.variables) - 1):
             raise ValueError(
-                "With confounders, independence tests need all variables but one randomized at once (Theorems "
-                "3.3.3, 3.3.6 and 3.3.11). If the system is linear, leave `tests` at 'correlation'."
+                "With confounders, independence tests need all variables but one randomized at once "
+                "(Theorems 3.3.3, 3.3.6 and 3.3.11). For a linear system, leave `tests` at 'correlation'."
             )
 
     @property
@@ -68,9 +70,22 @@ class Goal:
         """Whether any two different tests of a pair settle it, as they do without confounders."""
         return not (self.confounders or self.by_means)
 
+    def movable(self, off_limits: Names) -> Mask:
+        """N: the variables that are not `off_limits`."""
+        barred = as_names(off_limits)
+        for name in barred:
+            if name not in self.variables:
+                raise ValueError(
+                    f"`off_limits` names {name!r}, which is no variable. {suggestion(name, self.variables)}"
+                )
+        return np.array([name not in barred for name in self.variables])
+
     def interventions(self, groups: Iterable[Ints]) -> tuple[Intervention, ...]:
-        """An experiment on each group of variables. The instrument of x is called z_x."""
-        chosen = [[self.variables[i] for i in group] for group in groups]
+        """An experiment on each group of the variables' positions."""
+        return self.on_names([[self.variables[i] for i in group] for group in groups])
+
+    def on_names(self, chosen: list[list[Name]]) -> tuple[Intervention, ...]:
+        """An experiment on each list of targets. The instrument of x is called z_x."""
         if self.kind != "instruments":
             return tuple(Intervention(**{self.kind: targets}) for targets in chosen)  # type: ignore[arg-type]
         taken, column = set(self.variables), {}
@@ -80,24 +95,17 @@ class Goal:
         return tuple(Intervention(instruments={column[t]: [t] for t in targets}) for targets in chosen)
 
 
-def as_variables(variables: Any) -> tuple[Name, ...]:
+def as_variables(variables: Any, most: int = MOST_VARIABLES) -> tuple[Name, ...]:
     """Two or more distinct names, or x1, x2, ... if a number is given."""
     counted = isinstance(variables, Integral)
+    if not (counted or isinstance(variables, Iterable)):
+        raise ValueError(f"`variables` is a list of names, or their number; got {variables!r}.")
     given = [] if counted else [variables] if isinstance(variables, str) else list(variables)
     n = int(variables) if counted else len(given)
-    if not 2 <= n <= MOST_VARIABLES:
-        raise ValueError(f"A design is for 2 to {MOST_VARIABLES:,} variables; got {n:,}.")
+    if not 2 <= n <= most:
+        raise ValueError(f"A design is for 2 to {most:,} variables; got {n:,}.")
     names = as_names([f"x{i + 1}" for i in range(n)] if counted else given)
     if len(names) < n:
         twice = [name for name in names if given.count(name) > 1]
         raise ValueError(f"The variables list {listed(twice)} more than once.")
     return names
-
-
-def check_known(names: Iterable[Name], variables: Sequence[Name], keyword: str) -> None:
-    """Refuse a name that is not a variable."""
-    for name in names:
-        if name not in variables:
-            raise ValueError(
-                f"`{keyword}` names {name!r}, which is not a variable. {suggestion(name, variables)}"
-            )

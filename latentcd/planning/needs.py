@@ -10,11 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Ints, Mask
-
-
-def meets(first: Mask, second: Mask) -> Mask:
-    """``[a, b]``: whether some experiment (a row) marks both column a of `first` and column b of `second`."""
-    return first.T.astype(np.float32) @ second.astype(np.float32) > 0
+from ..graphs.order import any_product
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,9 @@ class Needs:
 
     def after(self, moved: Mask, free: Mask) -> "Needs":
         """What is left after experiments that move and leave free the variables marked in their rows."""
-        return Needs(self.apart & ~meets(free, moved), self.together & ~meets(free, free), self.spare)
+        return Needs(
+            self.apart & ~any_product(free.T, moved), self.together & ~any_product(free.T, free), self.spare
+        )
 
     def met_by(self, design: Mask) -> bool:
         """Whether structural interventions on the rows of `design` leave nothing to do."""
@@ -53,7 +51,7 @@ class Needs:
 
     def lacking_with(self, variable: int, codes: Mask, design: Mask) -> Ints:
         """For each column of `codes`, the tests that the variable's pairs lack if it has that code."""
-        lacking = (self.apart[:, variable] & ~meets(codes, ~design)).astype(np.int8)
-        lacking += self.apart[variable] & ~meets(~codes, design)
-        lacking += self.together[variable] & ~meets(~codes, ~design)
+        lacking = (self.apart[:, variable] & ~any_product(codes.T, ~design)).astype(np.int8)
+        lacking += self.apart[variable] & ~any_product(~codes.T, design)
+        lacking += self.together[variable] & ~any_product(~codes.T, ~design)
         return np.maximum(lacking - self.spare[variable], 0).sum(1)

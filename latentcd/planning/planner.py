@@ -5,12 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from ..simulation.intervention import as_interventions
 from ..study.experiment import Kind
 from ..study.knowledge import Knowledge
-from ..study.names import Names, as_names
+from ..study.names import Names, as_names, listed
 from .fixed import fewest, fixed_groups, source
-from .goal import Goal, Tests, as_variables, check_known
+from .goal import Goal, Tests, as_variables
 from .plans import Plan
+from .remaining import Situation
 
 
 def plan(
@@ -61,15 +63,23 @@ def plan(
     """
     goal = Goal(as_variables(variables), kind, max_targets, bool(confounders), bool(locate), tests)
     off_limits, done = as_names(off_limits), list(done)
-    check_known(off_limits, goal.variables, "off_limits")
     if off_limits or done or knowledge is not None:
-        from .remaining import Situation
-
         situation = Situation.of(goal, done, knowledge, off_limits)
         steps = situation.remaining()
         left, bound = situation.undetermined_after(steps), None
         claim = f"{'With the experiments already done, this' if done else 'This'} identifies {_aim(goal)}"
         claim += ", except as listed below." if len(left) else "."
+        untouched = not any(set(step.targets) & set(off_limits) for step in as_interventions(done))
+        if (
+            goal.confounders
+            and untouched
+            and knowledge is None
+            and 0 < len(off_limits) < len(goal.variables) - 1
+        ):
+            claim += (
+                f" An analysis without {listed(off_limits)} determines the rest, with paths through what is "
+                "left out counted as edges or confounders."
+            )
     else:
         steps = goal.interventions(fixed_groups(goal))
         left, bound = pd.DataFrame(columns=["kind", "var1", "var2", "reason"]), fewest(goal, len(steps))

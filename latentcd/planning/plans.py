@@ -41,10 +41,15 @@ class Plan:
         return [list(step.targets) for step in self.experiments]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per experiment, and a column per variable that is True where it is a target."""
-        marked = [[name in chosen for name in self.variables] for chosen in map(set, self.targets)]
-        numbers = pd.RangeIndex(1, len(self) + 1, name="experiment")
-        return pd.DataFrame(marked, numbers, pd.Index(self.variables, tupleize_cols=False), dtype=bool)
+        """``experiment, kind, target``: a row per target, and one with no target for a passive experiment."""
+        rows = [
+            (number, self.kind if targets else "passive", target)
+            for number, targets in enumerate(self.targets, start=1)
+            for target in targets or [None]
+        ]
+        return pd.DataFrame(rows, columns=["experiment", "kind", "target"], dtype=object).astype(
+            {"experiment": int}
+        )
 
     def __len__(self) -> int:
         return len(self.experiments)
@@ -63,16 +68,18 @@ class Plan:
         return "\n\n".join([*parts, *open_questions(self.undetermined, "Will stay undetermined")])
 
 
-def wrapped(text: str, lead: str = "") -> str:
+def wrapped(text: str, lead: str = "", hanging: int = 0) -> str:
     """`text` after `lead`, in lines that break no name."""
     whole = {"break_long_words": False, "break_on_hyphens": False}
-    return textwrap.fill(text, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), **whole)
+    return textwrap.fill(
+        text, WIDTH, initial_indent=lead, subsequent_indent=" " * (hanging or len(lead)), **whole
+    )
 
 
 def open_questions(undetermined: pd.DataFrame, heading: str) -> list[str]:
     """A paragraph on the first rows of an `undetermined` table, or none if it is empty."""
     lines = [
-        wrapped(f"{first} {'->' if kind == 'edge' else '<->'} {second}: {reason}", "  ")
+        wrapped(f"{first} {'->' if kind == 'edge' else '<->'} {second}: {reason}", "  ", hanging=4)
         for kind, first, second, reason in undetermined.head(MOST_LINES).itertuples(index=False)
     ]
     if len(undetermined) > MOST_LINES:

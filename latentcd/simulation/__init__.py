@@ -3,6 +3,7 @@
 from .intervention import Intervention
 from .model import LinearSEM
 from .score import Score, Tally
+from .study_results import StudyResults
 from .thesis import thesis_model
 
-__all__ = ["Intervention", "LinearSEM", "Score", "Tally", "thesis_model"]
+__all__ = ["Intervention", "LinearSEM", "Score", "StudyResults", "Tally", "thesis_model"]

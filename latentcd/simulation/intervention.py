@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ..study.experiment import KINDS
+from ..study.experiment import KINDS, Experiment
 from ..study.names import Name, as_names, suggestion
 
 # A model's variables have mean zero unless it has intercepts, so a clamp at zero would show nothing.
 DEFAULT_SIZE = {"randomized": 1.0, "clamped": 2.0, "shifted": 2.0, "instruments": 1.0}
+KEYWORDS = (*KINDS, "instrument_correlation", "name")
 
 
 @dataclass(frozen=True, init=False)
@@ -85,7 +87,7 @@ class Intervention:
         return {key: value for key in (*KINDS, "name") if (value := getattr(self, key))}
 
     def check(self, variables: Sequence[Name]) -> None:
-        """Refuse a target that is not one of `variables`, and an instrument that is."""
+        """Refuse a target that is not one of `variables`, an instrument that is, and a name in two roles."""
         known = set(variables)
         for target in self.targets:
             if target not in known:
@@ -93,6 +95,8 @@ class Intervention:
         for column in self.instruments:
             if column in known:
                 raise ValueError(f"The instrument {column!r} has a variable's name. Give it another.")
+        named = as_names([*self.targets, *self.instruments])
+        Experiment(pd.DataFrame(np.empty((0, len(named))), columns=named), **self.roles)
 
     def __repr__(self) -> str:
         return f"Intervention({', '.join(f'{key}={value!r}' for key, value in self.roles.items())})"
@@ -105,6 +109,8 @@ def as_interventions(design: Iterable[Any]) -> list[Intervention]:
         if isinstance(step, Intervention):
             steps.append(step)
         elif isinstance(step, Mapping):
+            for key in step.keys() - KEYWORDS:
+                raise ValueError(f"{key!r} is not a role in an experiment. {suggestion(key, KEYWORDS)}")
             steps.append(Intervention(**step))
         elif all(hasattr(step, kind) for kind in KINDS):
             roles = {kind: getattr(step, kind) for kind in KINDS}

@@ -18,7 +18,7 @@ from .random_model import random_edges, random_errors
 from .score import Score, score
 
 if TYPE_CHECKING:
-    from ..results.result import Result
+    from ..results.findings import Findings
 
 EXACT_ROWS = 10**12
 # A loop whose gain is within rounding error of one has no equilibrium.
@@ -227,7 +227,7 @@ class LinearSEM:
             study.append(Experiment(Summary(covariance, rows, pd.Series(values[-1], columns)), **step.roles))
         return study
 
-    def score(self, result: "Result") -> Score:
+    def score(self, result: "Findings") -> Score:
         """How `result` compares with this model, edges and confounders apart."""
         return score(self, result)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Floats
 
 if TYPE_CHECKING:
-    from ..results.result import Result
+    from ..results.findings import Findings
     from .model import LinearSEM
 
 
@@ -26,7 +26,8 @@ class Tally:
     precision, recall, f1
         Undetermined truths count against recall. A share of nothing is 1.
     max_error, rms_error
-        The error of the reported sizes, a false finding's true size being zero. Zero if none is reported.
+        The error of the reported sizes, a false finding's true size being zero. Zero if none is reported,
+        and NaN if the method gives no sizes.
     """
 
     correct: int
@@ -71,8 +72,8 @@ class Score:
         return self.to_frame().to_string(float_format="{:.3g}".format)
 
 
-def score(model: "LinearSEM", result: "Result") -> Score:
-    """Compare the tables of `result` with `model`."""
+def score(model: "LinearSEM", result: "Findings") -> Score:
+    """Compare the tables of `result` with `model`. A table without sizes gets no errors."""
 
     def matrix(first: pd.Series, second: pd.Series, values: pd.Series | float) -> Floats:
         filled = np.full(model.B.shape, np.nan)
@@ -81,13 +82,13 @@ def score(model: "LinearSEM", result: "Result") -> Score:
 
     edges, pairs, open_ = result.edges, result.confounders, result.undetermined
     open_edges, open_pairs = (open_[open_["kind"] == kind] for kind in ("edge", "confounder"))
-    sizes = matrix(pairs["var1"], pairs["var2"], pairs["covariance"])
+    sizes = matrix(pairs["var1"], pairs["var2"], pairs.get("covariance", np.inf))
     unsettled = matrix(open_pairs["var1"], open_pairs["var2"], 1.0)
     upper = np.triu_indices(len(model.B), 1)
     return Score(
         _tally(
             model.B,
-            matrix(edges["cause"], edges["effect"], edges["estimate"]),
+            matrix(edges["cause"], edges["effect"], edges.get("estimate", np.inf)),
             matrix(open_edges["var1"], open_edges["var2"], 1.0),
         ),
         _tally(model.omega[upper], np.fmax(sizes, sizes.T)[upper], np.fmax(unsettled, unsettled.T)[upper]),
@@ -98,7 +99,7 @@ def _tally(truth: Floats, reported: Floats, unsettled: Floats) -> Tally:
     true, found = truth != 0, ~np.isnan(reported)
     correct, n_found, n_true = int((true & found).sum()), int(found.sum()), int(true.sum())
     undetermined = int((true & ~found & ~np.isnan(unsettled)).sum())
-    errors = abs(reported - truth)[found]
+    errors = np.nan_to_num(abs(reported - truth)[found], posinf=np.nan)
     return Tally(
         correct=correct,
         false=n_found - correct,
