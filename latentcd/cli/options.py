@@ -173,11 +173,11 @@ class GroupedHelp(click.Command):
     """A command whose many options are listed under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        groups = {**READING, "Fitting": FITTING}
+        groups = {**READING, "Fitting": (), "Output": ("as_json", "out", "help")}
         titles = {name: title for title, options in groups.items() for name in options}
-        for title in (*groups, "Output"):
+        for title in groups:
             options = [
-                option for option in self.get_params(ctx) if titles.get(option.name or "", "Output") == title
+                each for each in self.get_params(ctx) if titles.get(each.name or "", "Fitting") == title
             ]
             if records := [record for option in options if (record := option.get_help_record(ctx))]:
                 with formatter.section(title):

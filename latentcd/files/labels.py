@@ -16,9 +16,9 @@ NEEDS_KIND = (
     "outside, with spread), clamped (held at one value) or shifted (a knock-down or a drug)."
 )
 EMPTY_LABEL = (
-    "The label of the condition is empty in {where}, which can mean untreated or unassigned. If such rows are "
-    'untreated, add "" to `baseline`; to leave them out, add "" to `skip`. If a label stands only at the top '
-    "of its block, fill it down, and if that row holds units or a heading, delete it."
+    "The label of the condition is empty in {where}, which can mean untreated or unassigned. If such rows "
+    'are untreated, add "" to `baseline`; to leave them out, add "" to `skip`. If a label stands only at the '
+    "top of its block, fill it down, and if that row holds units or a heading, delete it."
 )
 
 

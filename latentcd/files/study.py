@@ -189,7 +189,7 @@ class _Reading:
                 return {table.label: table.where for table in self.tables}
             if settings.kind or settings.baseline or settings.conditions:
                 raise ValueError(
-                    f"{self.tables[0].where} is a single table, so name its column of labels with `condition`. "
+                    f"{self.tables[0].where} is one table, so name its column of labels with `condition`. "
                     "If the same was done in all its rows, give only `randomized` or `instruments`."
                 )
             return {}

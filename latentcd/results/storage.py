@@ -1,49 +1,40 @@
-"""A result as versioned JSON. Loading runs no code from the file: only the classes listed here are built.
+"""A result as versioned JSON. Loading runs no code from the file: it builds only a result's own classes.
 
-Whatever is not a JSON value already becomes an object whose ``type`` says what it was. A change to the fields
-of a listed class changes the format, unless it only adds a field that has a default.
+Whatever is not a JSON value already becomes an object whose ``type`` says what it was. Renaming one of those
+classes or changing its fields changes the format, unless it only adds a field that has a default.
 """
 
 import base64
 import json
 import math
 import zlib
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from ..estimators.diagnostics import Diagnostic
-from ..estimators.estimate import Check, Estimate, Tests
-from ..study.design import Design
-from ..study.knowledge import Knowledge
-from ..study.reduce import Labels, Sample
+from ..estimators.estimate import Estimate
 from .details import StoredDetails
 from .result import Result
 from .setup import Setup
 from .writing import PathLike
 
 FORMAT, VERSION = "latentcd result", 1
-CLASSES: dict[str, Any] = {
-    cls.__name__: cls
-    for cls in (
-        Result,
-        Setup,
-        Labels,
-        Sample,
-        Design,
-        Knowledge,
-        Estimate,
-        Tests,
-        StoredDetails,
-        Diagnostic,
-        Check,
-    )
-}
 # A larger array is stored as its compressed bytes, which is ten times as quick as spelling it out.
 MOST_SPELLED_OUT = 10_000
+
+
+def _dataclasses_in(hint: Any) -> Iterator[Any]:
+    if is_dataclass(hint):
+        yield hint
+    for inner in get_type_hints(hint).values() if is_dataclass(hint) else get_args(hint):
+        yield from _dataclasses_in(inner)
+
+
+CLASSES = {cls.__name__: cls for cls in (Result, *_dataclasses_in(Setup | Estimate | StoredDetails))}
 
 
 def as_json(result: Result) -> str:
@@ -93,7 +84,7 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, dict):
         return {"type": "dict", "items": _encoded([list(item) for item in value.items()])}
     if CLASSES.get(type(value).__name__) is not type(value):
-        raise ValueError(f"Cannot save {value!r}, a {type(value).__name__}. Use text or numbers as names.")
+        raise ValueError(f"Cannot save the name {value!r:.60}. Use text, numbers or tuples of them as names.")
     saved = (part.name for part in fields(value) if part.metadata.get("saved", True))
     return {"type": type(value).__name__, **{name: _encoded(getattr(value, name)) for name in saved}}
 

@@ -25,6 +25,7 @@ MOST_NAMED = 12
 MOST_WITH_BARS = 300
 # Past this many, the tests that found nothing are thinned evenly; the cloud looks the same.
 MOST_POINTS = 5000
+BACKING = {"boxstyle": "square,pad=0.05", "facecolor": "white", "edgecolor": "none", "alpha": 0.8}
 
 
 def draw_estimates(table: pd.DataFrame, ax: Target, *, what: str, alpha: float) -> Axes:
@@ -122,7 +123,7 @@ def _name_points(ax: Axes, rows: pd.DataFrame, arrow: str) -> None:
         for side, align in ((6, "left"), (-6, "right")):
             note = ax.annotate(
                 text, (row.explained, row.observed), (side, 0), textcoords="offset points", ha=align,
-                va="center", size=8, color=INK, in_layout=False, **PLAIN,
+                va="center", size=8, color=INK, in_layout=False, bbox=BACKING, zorder=2.5, **PLAIN,
             )  # fmt: skip
             box = note.get_window_extent()
             if not box.count_overlaps(taken) and ax.bbox.x0 < box.x0 and box.x1 < ax.bbox.x1:

@@ -85,16 +85,19 @@ def _picture(result: "Result", kind: str) -> Picture:
         plot(result, kind, figure)
         figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     encoded = base64.b64encode(image.getvalue()).decode()
-    return Picture(f"data:image/svg+xml;base64,{encoded}", round(100 * figure.get_figwidth()))
+    return Picture(
+        f"data:image/svg+xml;base64,{encoded}",
+        round((120 if kind == "graph" else 100) * figure.get_figwidth()),
+    )
 
 
 def _number(value: Any, column: str = "") -> str:
     """A cell as text: numbers to three digits, and counts in full."""
     if value is None or not isinstance(value, float | np.floating):
         return "" if value is None else str(value)
-    if math.isnan(value):
+    if math.isnan(value := float(value)):
         return ""
     if column.endswith("_value") and value < 1e-15:
         return "< 1e-15"
-    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}".replace("inf", "∞")
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:#.3g}".rstrip(".").replace("inf", "∞")
     return "\u2212" + text[1:] if text.startswith("-") else text
