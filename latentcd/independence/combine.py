@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import and_
 from typing import Literal
 
 import numpy as np
@@ -11,17 +9,18 @@ from scipy.sparse.csgraph import shortest_path
 
 from ..arrays import Mask
 from ..graphs.order import on_loop
+from .adjacencies import Adjacencies
 from .knowledge_graph import KnowledgeGraph, Pair, pairs_in
-from .pooling import Retest, settle
+from .pooling import Retest
 from .probes import probes
 from .search import Options, Pattern, Refutation
-from .source import Setting, Source
+from .source import Source
 
 CombineName = Literal["pooled", "intersection", "posthoc", "online"]
 Kind = Literal["adjacency", "orientation", "cycle", "knowledge"]
 
-# Settled conflicts give the others better conditioning sets. A fourth round seldom changes anything.
-ROUNDS = 3
+# Settled conflicts give the others better conditioning sets. More rounds seldom change anything.
+ROUNDS = 8
 
 
 @dataclass
@@ -83,42 +82,22 @@ class Combination:
             self.frozen |= (clash | clash.T) & self.graph.unknown
 
 
-def shown_by(setting: Setting, adjacent: Mask, blank: KnowledgeGraph) -> KnowledgeGraph:
-    """The relations that one experiment's adjacencies leave possible (section 5.1.3).
-
-    A randomized variable loses the edges into it, and a shifted one may.
-    """
-    arrow = adjacent.copy()
-    arrow[list(setting.shifted)] = True
-    arrow[list(setting.randomized)] = ~adjacent[list(setting.randomized)]
-    arrow[list(setting.silent)] = arrow[:, list(setting.silent)] = True
-    return KnowledgeGraph(blank.variables, arrow & blank.arrow, ~adjacent)
-
-
 def combine(
     source: Source, patterns: Sequence[Pattern], prior: KnowledgeGraph, options: Options, how: CombineName
 ) -> Combination:
     """Combine the patterns of all the experiments with `prior`, the knowledge that the user stated."""
-    blank = KnowledgeGraph.blank(source.variables)
-    shown = [
-        shown_by(s, pattern.adjacent, blank) for s, pattern in zip(source.settings, patterns, strict=True)
-    ]
+    found = Adjacencies.of(source, patterns, options.alpha)
     if how == "online":
-        return _one_by_one(source, patterns, shown, prior, options)
-    found = reduce(and_, shown)
-    disputed, retests = found.empty, dict[Pair, list[Retest]]()
-    state = _orient(source, patterns, shown, found, prior, options, by_colliders=how != "posthoc")
-    for _ in range(ROUNDS if how == "pooled" else 0):
-        guide = state.graph.taking(found, found.empty)
-        settled, retests = settle(source, found, guide, shown, prior, disputed, options.alpha)
-        for x, y in retests:
-            disputed[x, y] = disputed[y, x] = True
-        if settled.agrees_with(found):
+        return _one_by_one(source, patterns, found.shown, prior, options)
+    state = _orient(source, patterns, found, prior, options, by_colliders=how != "posthoc")
+    for left in reversed(range(ROUNDS if how == "pooled" else 0)):
+        before, found = found, found.settled(source, state.graph, prior)
+        if found.graph.agrees_with(before.graph):
             break
-        found = settled
-        state = _orient(source, patterns, shown, found, prior, options, by_colliders=True)
-    state.retests = retests
-    for pair in pairs_in(disputed):
+        found = found if left else found.less_changes_from(before)
+        state = _orient(source, patterns, found, prior, options, by_colliders=True)
+    state.retests = found.retests
+    for pair in found.disputed:
         state.conflicts.setdefault(pair, "adjacency")
     return state
 
@@ -126,21 +105,22 @@ def combine(
 def _orient(
     source: Source,
     patterns: Sequence[Pattern],
-    shown: list[KnowledgeGraph],
-    found: KnowledgeGraph,
+    adjacencies: Adjacencies,
     prior: KnowledgeGraph,
     options: Options,
     by_colliders: bool,
 ) -> Combination:
-    """Add to the adjacencies `found` the evidence on directions, the more direct kinds first."""
+    """Admit the evidence from the strongest kind to the weakest, so that a loop is blamed on the weakest."""
+    shown, unsettled = adjacencies.shown, adjacencies.graph.empty
     state = Combination.start(prior, shown)
-    unsettled = found.empty
-    found = found.taking(KnowledgeGraph.blank(found.variables), unsettled)
-    state.note(overruled := (found & prior).empty, "knowledge")
+    state.note(overruled := (adjacencies.graph & prior).empty & ~unsettled, "knowledge")
     state.frozen |= (unsettled | overruled) & prior.unknown
-    # Adjacency comes first, so that it is kept when the directions form a loop.
-    state.graph = replace(prior, gap=np.where(overruled, prior.gap, prior.gap & found.gap))
-    state.narrow(state.graph & found.taking(prior, overruled))
+    found = (prior & adjacencies.graph).taking(prior, unsettled | overruled)
+    weak = adjacencies.weak
+    state.graph = replace(prior, gap=np.where(weak, prior.gap, found.gap))
+    state.narrow(state.graph.taking(found, adjacencies.p_pointed <= adjacencies.firm))
+    state.narrow(found.taking(state.graph, weak))
+    state.narrow(found)
 
     for k in range(len(patterns)):
         state.refutations += [(k, probe) for probe in probes(source, k, state.graph, options)]

@@ -8,15 +8,13 @@ target that changes between the experiments.
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.special import chdtrc
 
 from ..arrays import Mask
-from ..graphs.order import closure
-from .knowledge_graph import KnowledgeGraph, Pair, pairs_in
 from .search import subsets
 from .separation import Separation, manipulated, with_roots
 from .source import Source
@@ -122,48 +120,3 @@ class Pooling:
         logs = [math.log(p) if p else -math.inf for p in p_values if not math.isnan(p)]
         combined = float(chdtrc(2 * len(logs), -2 * sum(logs))) if logs else math.nan
         return Retest(role, tuple(members), pooled, given, combined)
-
-
-def settle(
-    source: Source,
-    found: KnowledgeGraph,
-    guide: KnowledgeGraph,
-    shown: list[KnowledgeGraph],
-    prior: KnowledgeGraph,
-    disputed: Mask,
-    alpha: float,
-) -> tuple[KnowledgeGraph, dict[Pair, list[Retest]]]:
-    """`found` with each pair in conflict replaced by what its retests agree on, if they do.
-
-    `guide` is the provisional graph, `shown` what each experiment says, and `prior` the stated knowledge.
-    PC drops an edge at the first test that accepts, and where paths nearly cancel every experiment drops it
-    alike. So a pair without an edge is in conflict too, if it is firmly dependent given its parents.
-    """
-    firm = alpha / (len(found.gap) * (len(found.gap) - 1) / 2)
-    # An edge that an intervention showed points away from the target; any other may point either way.
-    pointed = np.any([graph.directed for graph in shown], axis=0)
-    possible = (guide.arrow | (guide.empty & (pointed | ~pointed.T))) & prior.arrow
-    if (possible & possible.T).any():
-        reach = closure(possible & ~possible.T & ~guide.gap)
-        possible &= ~(reach.T & ~reach)
-    pooling = Pooling(source, possible, possible & ~possible.T & ~guide.gap)
-    absent = pairs_in(~(found.arrow | found.arrow.T | disputed) & (prior.arrow | prior.arrow.T))
-    hidden = [pair for pair in absent if any(test.p_value <= firm for test in pooling.retest(*pair, firm))]
-    retests = {pair: pooling.retest(*pair) for pair in (*pairs_in(disputed), *hidden)}
-    arrow, gap = found.arrow.copy(), found.gap.copy()
-    for (x, y), tests in retests.items():
-        arrow[y, x], arrow[x, y], gap[x, y] = _agreed(tests, alpha, firm)
-        gap[y, x] = gap[x, y]
-    return replace(found, arrow=arrow, gap=gap), retests
-
-
-def _agreed(retests: Sequence[Retest], alpha: float, firm: float) -> Mask:
-    """Whether x -> y, y -> x and no edge fit the retests.
-
-    The retests reuse the rows whose chance dependence may have raised the conflict. So a dependence that
-    would not survive Bonferroni's correction over all pairs (`firm`) yields to tests that contradict it.
-    """
-    sure, weak = np.full(3, bool(retests)), np.ones(3, bool)
-    for test in retests:
-        (weak if firm < test.p_value <= alpha else sure)[~test.leaves(alpha)] = False
-    return sure & weak if (sure & weak).any() else sure

@@ -6,6 +6,7 @@ of every instrument's target. Its GES takes no knowledge at all. So the design e
 PC is handed, and colliders are read here, from the separating sets that were really found.
 """
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -124,7 +125,7 @@ def search(source: Source, k: int, options: Options) -> Pattern:
     setting, arrows = recorder.setting, None
     if options.search == "oracle":
         adjacent = _one_test_each(recorder, _ancestors(recorder))
-    elif len(set(setting.seen) - setting.randomized) <= 1 and _can_regress(recorder):
+    elif _is_regression(recorder):
         adjacent = _one_test_each(recorder, lambda x, y: recorder.columns)
     elif options.search == "ges":
         adjacent, arrows = _ges(recorder)
@@ -169,11 +170,16 @@ def _unshielded(adjacent: Mask, roots: frozenset[int]) -> dict[Pair, list[int]]:
     return middles
 
 
-def _can_regress(recorder: _Recorder) -> bool:
-    """Whether a test given all other columns has power. A contingency table would be mostly empty."""
-    rows = recorder.setting.rows
-    roomy = rows is None or rows > 2 * len(recorder.columns) + 3
-    return len(recorder.columns) < 3 or (roomy and not isinstance(recorder.source.tester, ChiSquare))
+def _is_regression(recorder: _Recorder) -> bool:
+    """Whether there is nothing to search: two columns, or one free variable and rows enough to regress it.
+
+    A contingency table over all the other columns would be mostly empty, so categories are searched.
+    """
+    setting, width = recorder.setting, len(recorder.columns)
+    roomy = (setting.rows is None or setting.rows > 2 * width + 3) and not isinstance(
+        recorder.source.tester, ChiSquare
+    )
+    return width < 3 or (roomy and len(set(setting.seen) - setting.randomized) <= 1)
 
 
 def _one_test_each(recorder: _Recorder, given: Callable[[int, int], Iterable[int]]) -> Mask:
@@ -205,7 +211,10 @@ def _ges(recorder: _Recorder) -> tuple[Mask, Mask]:
     """GES's adjacencies, less those that the design rules out, and its directed edges."""
     from causallearn.search.ScoreBased.GES import ges
 
-    marks = ges(**recorder.source.tester.scored(recorder.k, recorder.columns))["G"].graph
+    with warnings.catch_warnings():
+        # Its BDeu score groups rows in a way that pandas 2 deprecates, and handles both ways.
+        warnings.filterwarnings("ignore", "When grouping with a length-1", FutureWarning)
+        marks = ges(**recorder.source.tester.scored(recorder.k, recorder.columns))["G"].graph
     linked, adjacent = _on_variables(recorder, marks != 0), np.zeros((recorder.n, recorder.n), bool)
     for x, y in recorder.pairs():
         adjacent[x, y] = adjacent[y, x] = linked[x, y]
