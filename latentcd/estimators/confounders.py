@@ -20,14 +20,9 @@ from .equations import Equation, rescaled
 from .estimate import Status, Tests
 from .identification import Identification
 
-# An edge with a p-value under this stays in its equation even if it is not reported: leaving out a real
+# An edge with this |z| in the pruned equation stays there although it is not reported: leaving out a real
 # edge biases the test, while keeping a false one only costs a little power.
-KEPT_P = 0.05
-
-
-def support(edges: Tests) -> Mask:
-    """The edges that the confounder tests adjust for."""
-    return edges.found | (edges.p_value < KEPT_P) | (edges.status == Status.WEAK)
+KEPT_Z = 1.65
 
 
 def find_confounders(
@@ -41,7 +36,7 @@ def find_confounders(
     count = len(plan.edges)
     tests = Tests.blank(plan.confounders, plan.confounder_blame)
     known = [j for j in fitted if not (plan.edges[j] >= Status.NEVER_FREE).any()]
-    kept = support(edges) & plan.identified
+    kept = (edges.found | np.isin(edges.status, [Status.WEAK, Status.CONFLICT])) & plan.identified
     pruned = {j: _Pruned(*fitted[j], kept[j]) for j in known}
     weights, restored = np.zeros((count, count)), np.zeros((count, count, count))
     for j, row in pruned.items():
@@ -94,15 +89,30 @@ def _against_partner(sources: Sources, restored: Floats) -> Floats:
     return total / np.where(sources.together > 0, sources.together, np.nan)[..., None]
 
 
-class _Pruned:
-    """An equation fitted on its `kept` causes, and again with each other cause restored in turn."""
+def _take_back(full: Equation, found: Mask) -> Mask:
+    """The `found` causes, and one by one those others that the pruned equation, being sharper, can see."""
+    projection, kept = full.projection, found.copy()
+    pruned = projection.fit(np.flatnonzero(kept))
+    rest = projection.explained - projection.explained[:, kept] @ (pruned.influence @ projection.explained)
+    candidates = np.isin(np.arange(len(kept)), full.causes)
+    while (waiting := np.flatnonzero(candidates & ~kept)).size:
+        gains = ratio((rest[:, projection.effect] @ rest[:, waiting]) ** 2, (rest[:, waiting] ** 2).sum(0))
+        if not gains.max() > KEPT_Z**2 * pruned.residual.variance:
+            break
+        kept[best := waiting[gains.argmax()]] = True
+        rest -= np.outer(rest[:, best], rest[:, best] @ rest / (rest[:, best] @ rest[:, best]))
+    return kept
 
-    def __init__(self, full: Equation, noise: Noise, kept: Mask) -> None:
-        projection = full.projection
+
+class _Pruned:
+    """An equation fitted on the causes that it keeps, and again with each other cause restored in turn."""
+
+    def __init__(self, full: Equation, noise: Noise, found: Mask) -> None:
+        projection, explained = full.projection, full.projection.explained
+        kept = _take_back(full, found)
         self.equation = equation = projection.fit(np.flatnonzero(kept))
         self.noise = rescaled(noise, full, equation)
         self.others = others = full.causes[~kept[full.causes]]
-        explained = projection.explained
         self.through = equation.influence @ explained[:, others]
         rest = explained[:, others] - explained[:, equation.causes] @ self.through
         self.influence = ratio(rest, (rest**2).sum(0)).T
