@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Ints, Mask
 from ..estimators.estimate import Status
-from ..estimators.identification import identify
+from ..estimators.identification import Identification, identify
 from ..graphs.order import any_product
 from ..simulation.intervention import Intervention
 from ..study.design import Design

@@ -15,7 +15,9 @@ LINEAR = [c.name for c in checks() if c.test.__module__.endswith(MODULES)]
 
 
 def surprises(*names):
-    return {outcome.name: outcome.verdict for outcome in lcd.validate(names).outcomes if not outcome.as_expected}
+    return {
+        outcome.name: outcome.verdict for outcome in lcd.validate(names).outcomes if not outcome.as_expected
+    }
 
 
 def test_every_linear_check_has_its_expected_verdict():
@@ -47,7 +49,13 @@ def test_a_broken_estimator_is_caught(monkeypatch, fault):
 def test_a_plan_that_lacks_an_experiment_is_caught(monkeypatch):
     whole = fixed.groups_of
     monkeypatch.setattr(fixed, "groups_of", lambda design: whole(design[:-1]))
-    names = ["codes-floor", "open-question", "linear-shortest-plans", "linear-single-edges", "limited-sets-corrected"]
+    names = [
+        "codes-floor",
+        "open-question",
+        "linear-shortest-plans",
+        "linear-single-edges",
+        "limited-sets-corrected",
+    ]
     assert set(surprises(*names)) == set(names)
 
 
