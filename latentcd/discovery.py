@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from tqdm import tqdm
 
-from .estimators import iv, paths
-from .estimators.estimate import Estimate
+from .estimators import iv, joint, paths
+from .estimators.estimate import Estimate, Status
 from .estimators.identification import Identification, identify
 from .results.details import Details
 from .results.result import Result
@@ -94,7 +94,15 @@ def discover(
         chosen = _choose(method, sources, constraints, plan, labels.variables)
         bar.update()
         bar.set_description(f"Fitting ({chosen})")
-        estimate = _fit(chosen, sources, constraints, plan, alpha, progress)
+        try:
+            estimate = _fit(chosen, sources, constraints, plan, alpha, progress)
+        except joint.Unsuitable as reason:
+            if method == "joint":
+                raise ValueError(
+                    f"method='joint' cannot fit this study: {reason}. Use method='iv'."
+                ) from None
+            chosen, estimate = "iv", iv.fit(sources, constraints, plan, alpha)
+            estimate.notes.append(f"The joint estimator was not used: {reason}.")
     setup = Setup(
         labels, reduced.design, knowledge, chosen, float(alpha), reduced.cov_type, reduced.n_clusters,
         reduced.scale, given.notes,
@@ -161,7 +169,22 @@ def _choose(
                 f"effect free. That is missing for {pairs(missing)}."
             )
         return method
-    return "iv"
+    design, fits = sources.study.design, 1 < len(names) <= joint.MOST_VARIABLES
+    if method == "auto" and not (fits and plan.complete and design.moved.all()):
+        return "iv"
+    if not fits:
+        raise refuse(f"takes 2 to {joint.MOST_VARIABLES} variables, and there are {len(names):,}.")
+    unaided = plan
+    if constraints.unconfounded.any() or (~constraints.allowed).sum() > len(names):
+        unaided = identify(design, Knowledge().constraints(names))
+    if unaided.complete:
+        return "joint"
+    if method == "auto":
+        return "iv"
+    missing = pairs(unaided.edges >= Status.NEVER_FREE)
+    raise refuse(
+        f"needs a design that identifies every edge without knowledge. This one leaves open {missing}."
+    )
 
 
 def _fit(
@@ -174,4 +197,6 @@ def _fit(
 ) -> Estimate:
     if method == "paths":
         return paths.fit(sources, constraints, plan, alpha)
+    if method == "joint":
+        return joint.fit(sources, constraints, plan, alpha, progress)
     return iv.fit(sources, constraints, plan, alpha)
