@@ -68,7 +68,7 @@ def one_graph(seed, n, sizes, method):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variables", type=int, default=7)
-    parser.add_argument("--graphs", type=int, default=50)
+    parser.add_argument("--graphs", type=int, default=100)
     parser.add_argument("--search", choices=["pc", "cpc", "ges"], default="pc")
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()

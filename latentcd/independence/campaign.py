@@ -126,7 +126,7 @@ class Campaign:
 
     def add(self, experiment: Experiment | OracleExperiment) -> None:
         """Hand in an experiment, the one asked for or any other. One that is refused changes nothing."""
-        self._run = self._method.run([*self.experiments, experiment], self._run)
+        self._run = self._method.run([*self.experiments, experiment], self._run, unfinished=True)
         self._pending = None
 
     def run(self, perform: Callable[..., Experiment | OracleExperiment]) -> "Campaign":

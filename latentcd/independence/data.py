@@ -18,15 +18,22 @@ from .testers import ChiSquare, FisherZ
 
 TestName = Literal["auto", "fisher-z", "chi-square"]
 
-# The searches test every pair in every experiment, one at a time.
-MOST_VARIABLES = 200
+# causal-learn's PC looks each pair up in a list of pairs, so its time grows with the fourth power of N.
+MOST_VARIABLES = 100
 MOST_LEVELS = 20
 
 
 def data_source(
-    experiments: Sequence[Experiment], variables: Names, controls: Names, test: TestName
+    experiments: Sequence[Experiment],
+    variables: Names,
+    controls: Names,
+    test: TestName,
+    unfinished: bool = False,
 ) -> Source:
-    """Check the experiments, and prepare their tests."""
+    """Check the experiments, and prepare their tests.
+
+    In an `unfinished` study a rare category may not have occurred yet, so a constant column is not refused.
+    """
     columns = assign_roles(experiments, variables, controls, None, None)
     n = len(columns.variables)
     if n > MOST_VARIABLES:
@@ -34,23 +41,28 @@ def data_source(
             f"There are {n:,} variables, and the limit of the search by independence tests is "
             f"{MOST_VARIABLES}. Choose fewer with `variables`, or use `latentcd.discover`."
         )
-    coded = None
+    tester: Tester
     if test == "chi-square" or (test == "auto" and _looks_categorical(experiments, columns)):
-        experiments = coded = _coded(experiments, columns)
-    study, labels = reduce_study(experiments, variables, controls)
-    tester: Tester = FisherZ(study)
-    if coded is not None:
-        tester = ChiSquare([_complete(e, columns) for e in coded], n, len(columns.controls))
+        coded = _coded(experiments, columns)
+        tables = [_complete(experiment, columns) for experiment in coded]
+        if not (unfinished and all(map(len, tables))):
+            reduce_study(coded, columns.variables, controls)
+        tester, has_means = ChiSquare(tables, n, len(columns.controls)), [True] * len(tables)
+        sizes = [(len(table), len(e.data) - len(table)) for table, e in zip(tables, coded, strict=True)]
+        spreads = [np.ptp(table[:, :n], axis=0) for table in tables]
+    else:
+        study, labels = reduce_study(experiments, variables, controls)
+        tester, has_means = FisherZ(study), study.design.has_means.tolist()
+        sizes = [(sample.used, sample.left_out) for sample in labels.experiments]
+        spreads = [np.diag(block.scatter())[:n] for block in study.blocks]
     settings = []
-    for experiment, block, sample in zip(experiments, study.blocks, labels.experiments, strict=True):
-        silent = (np.diag(block.scatter())[:n] == 0) | (block.n < FEWEST_ROWS)
-        counts = {"rows": sample.used, "left_out": sample.left_out}
-        quiet = frozenset(np.flatnonzero(silent).tolist())
+    for k, (e, (rows, left_out), spread) in enumerate(zip(experiments, sizes, spreads, strict=True)):
+        silent = frozenset(np.flatnonzero((spread == 0) | (rows < FEWEST_ROWS)).tolist())
         settings.append(
-            Setting.of(experiment, labels.variables, sample.name, sample.action, silent=quiet, **counts)
+            Setting.of(e, columns.variables, k, e.describe(), silent, rows=rows, left_out=left_out)
         )
-    passive = tuple(k for k, s in enumerate(settings) if not s.targets and study.design.has_means[k])
-    return Source(labels.variables, tuple(settings), tester, passive)
+    passive = tuple(k for k, setting in enumerate(settings) if not setting.targets and has_means[k])
+    return Source(columns.variables, tuple(settings), tester, passive)
 
 
 def _looks_categorical(experiments: Sequence[Experiment], columns: Columns) -> bool:

@@ -134,7 +134,14 @@ class Method(Options):
             earlier=(blank.arrow & ~tiers.allowed).T,
         )
 
-    def run(self, experiments: Sequence[Any], earlier: "Run | None" = None, progress: bool = False) -> "Run":
+    def run(
+        self,
+        experiments: Sequence[Any],
+        earlier: "Run | None" = None,
+        *,
+        unfinished: bool = False,
+        progress: bool = False,
+    ) -> "Run":
         """Search and combine. The searches of an `earlier` run on the first experiments are reused."""
         if any(isinstance(experiment, OracleExperiment) for experiment in experiments):
             source = oracle_source(experiments)
@@ -144,7 +151,7 @@ class Method(Options):
                 )
         else:
             source = data_source(
-                as_experiments(experiments), self.variables or None, self.controls, self.test
+                as_experiments(experiments), self.variables or None, self.controls, self.test, unfinished
             )
         prior = self.prior(source.variables)
         reusable = earlier is not None and earlier.source.tester.name == source.tester.name

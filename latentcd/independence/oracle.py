@@ -128,10 +128,6 @@ def oracle_source(experiments: Sequence[OracleExperiment]) -> Source:
     oracle = experiments[0].oracle
     if any(not isinstance(e, OracleExperiment) or e.oracle is not oracle for e in experiments):
         raise ValueError("An oracle's experiments cannot be mixed with data, or with another oracle's.")
-    settings = []
-    for k, e in enumerate(experiments):
-        name = str(k + 1 if e.roles.name is None else e.roles.name)
-        silent = frozenset(map(oracle.variables.index, e.roles.clamped))
-        settings.append(Setting.of(e.roles, oracle.variables, name, e.action, silent=silent))
+    settings = [Setting.of(e.roles, oracle.variables, k, e.action) for k, e in enumerate(experiments)]
     passive = tuple(k for k, setting in enumerate(settings) if not setting.targets)
     return Source(oracle.variables, tuple(settings), DSeparation(oracle, settings), passive)

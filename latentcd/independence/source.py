@@ -1,10 +1,9 @@
 """What the searches see of a study: each experiment's setting, and a test of independence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ..study.design import Roles
 from ..study.names import Name
 
 # With fewer rows nearly every test accepts, and that would be read as a graph with no edges.
@@ -32,17 +31,28 @@ class Setting:
     shifted: frozenset[int]
     instruments: tuple[frozenset[int], ...]
     silent: frozenset[int] = frozenset()
-    rows: int | None = field(default=None, compare=False)
-    left_out: int = field(default=0, compare=False)
+    rows: int | None = None
+    left_out: int = 0
 
     @classmethod
-    def of(cls, roles: Roles, variables: Sequence[Name], name: str, action: str, **rest: Any) -> "Setting":
-        """The setting of an experiment whose targets are among `variables`."""
+    def of(
+        cls,
+        roles: Any,
+        variables: Sequence[Name],
+        k: int,
+        action: str,
+        silent: frozenset[int] = frozenset(),
+        **counts: int,
+    ) -> "Setting":
+        """The setting of experiment k, whose `roles` are an `Experiment` or an `Intervention`."""
         at = {variable: i for i, variable in enumerate(variables)}
         groups = (roles.randomized, roles.clamped, roles.shifted, *roles.instruments.values())
         randomized, clamped, shifted, *pushed = (frozenset(at[name] for name in group) for group in groups)
         columns = (*variables, *roles.instruments)
-        return cls(name, action, columns, randomized, clamped, shifted, tuple(pushed), **rest)
+        name = str(k + 1 if roles.name is None else roles.name)
+        return cls(
+            name, action, columns, randomized, clamped, shifted, tuple(pushed), silent | clamped, **counts
+        )
 
     @property
     def n_variables(self) -> int:

@@ -225,7 +225,7 @@ def test_awkward_names_reach_every_view():
     names = [0, "HLA-A", "<b>", "$x_$"]
     result = discover(Oracle([names[:2], names[1:3], names[2:]]).run([{"randomized": [names[2]]}, {}]))
     assert edges(result) == {("HLA-A", "<b>"), ("<b>", "$x_$")}
-    assert ("<b>", "$x_$") in result.to_networkx().edges
+    assert result.to_networkx().has_edge("<b>", "$x_$")
     assert '"HLA-A"' in result.to_dot()
     assert "0 -> HLA-A" in result.explain(0, "HLA-A")
     assert pickle.loads(pickle.dumps(result)).summary() == result.summary()
@@ -253,8 +253,8 @@ def test_bad_arguments_are_refused(keywords, message):
 
 
 def test_what_is_too_large_is_refused(monkeypatch):
-    with pytest.raises(ValueError, match=r"limit .* is 200"):
-        discover(lcd.Experiment(np.zeros((3, 201))))
+    with pytest.raises(ValueError, match=r"limit .* is 100"):
+        discover(lcd.Experiment(np.zeros((3, 101))))
     monkeypatch.setattr(search, "MOST_TESTS", 50)
     dense = lcd.LinearSEM.random(6, degree=5, confounders=0, rng=0).exact()
     with pytest.raises(ValueError, match="Limit the conditioning sets"):

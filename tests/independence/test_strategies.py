@@ -104,3 +104,12 @@ def test_a_campaign_gives_up_on_a_lasting_conflict():
     campaign.run(oracle.experiment)
     assert len(campaign.experiments) == campaign.max_experiments
     assert not campaign.graph.is_known
+
+
+def test_a_rare_category_that_has_not_occurred_yet_does_not_stop_a_campaign():
+    frame = pd.DataFrame({"x": np.arange(100) % 2, "rare": 0})
+    campaign = Campaign(["x", "rare"])
+    campaign.add(lcd.Experiment(frame, randomized="x"))
+    assert campaign.graph.describe("x", "rare") == "x -> rare or rare -> x or no edge"
+    with pytest.raises(ValueError, match="'rare' is constant"):
+        discover(campaign.experiments)
