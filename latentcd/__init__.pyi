@@ -4,6 +4,7 @@ from .files.study import read_study as read_study
 from .planning.design_check import check_design as check_design
 from .planning.planner import plan as plan
 from .planning.plans import Plan as Plan
+from .planning.sample_size import power as power
 from .results.result import Result as Result
 from .results.storage import load as load
 from .simulation.intervention import Intervention as Intervention

@@ -4,5 +4,6 @@ from .design_check import DesignCheck, check_design
 from .next_step import NextExperiment
 from .planner import plan
 from .plans import Plan
+from .sample_size import Power, power
 
-__all__ = ["DesignCheck", "NextExperiment", "Plan", "check_design", "plan"]
+__all__ = ["DesignCheck", "NextExperiment", "Plan", "Power", "check_design", "plan", "power"]

@@ -1,0 +1,58 @@
+"""A pilot's result as a model and a design to simulate, in standard deviations of each variable."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..results.details import Details
+from ..results.result import Result
+from ..simulation.intervention import Intervention
+from ..simulation.model import LinearSEM
+from ..study.names import listed
+
+# Dropping undetected pairs can leave no valid correlation matrix; it is shrunk to this least eigenvalue.
+LEAST_ROOT = 0.01
+
+
+def pilot_model(result: Result) -> LinearSEM:
+    """The edges and confounders that were found, and nothing else."""
+    estimate, names = result.estimate, result.variables
+    if (unknown := ~(estimate.variances > 0)).any():
+        raise ValueError(
+            f"The pilot leaves the causes of {listed(names[i] for i in np.flatnonzero(unknown))} open, "
+            "so it gives no model to simulate. Add knowledge to it, or state a guessed `LinearSEM`."
+        )
+    spread = np.outer(*[np.sqrt(estimate.variances)] * 2)
+    correlation = np.where(estimate.confounders.found, estimate.confounders.estimate, 0) / spread
+    correlation *= (1 - LEAST_ROOT) / max(-np.linalg.eigvalsh(correlation)[0], 1 - LEAST_ROOT)
+    B = np.where(estimate.edges.found, estimate.edges.estimate, 0)
+    return LinearSEM.from_matrices(B, (correlation + np.eye(len(B))) * spread, variables=names)
+
+
+def pilot_design(result: Result, B: Floats) -> list[Intervention]:
+    """The pilot's experiments, each intervention with the size that it was seen to have."""
+    if not isinstance(result.details, Details):
+        raise ValueError("A saved result does not keep the sizes of its interventions. Give a `design`.")
+    study, names, n = result.details.sources.study, result.variables, len(B)
+    design, system = study.design, np.eye(n) - B
+    means = np.array([block.mean[:n] for block in study.blocks])
+    usual = design.free & ~design.pushed & design.compared[:, None]
+    intercepts = (means @ system.T * usual).sum(0) / np.maximum(usual.sum(0), 1)
+    means -= np.linalg.solve(system, intercepts)
+
+    def sized(targets: Floats, sizes: Floats) -> dict[object, float]:
+        return {names[i]: sizes[i] for i in np.flatnonzero(targets)}
+
+    steps = []
+    for k, (block, sample) in enumerate(zip(study.blocks, result.setup.labels.experiments, strict=True)):
+        covariance, own = block.scatter() / block.weight, slice(n + study.n_controls, None)
+        spread = np.sqrt(np.diag(covariance))
+        slopes = np.linalg.solve(covariance[own, own], covariance[own, :n] @ system.T) * spread[own, None]
+        step = Intervention(
+            randomized=sized(design.randomized[k], spread),
+            clamped=sized(design.clamped[k], means[k]),
+            shifted=sized(design.shifted[k], system @ means[k]),
+            instruments=dict(zip(sample.instruments, map(sized, design.instruments[k], slopes), strict=True)),
+            instrument_correlation=covariance[own, own] / np.outer(spread[own], spread[own]),
+        )
+        steps.append(step)
+    return steps
