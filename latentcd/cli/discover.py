@@ -1,5 +1,8 @@
 """`latentcd discover`: from files to findings."""
 
+import io
+from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +15,10 @@ if TYPE_CHECKING:
     from ..results.result import Result
     from ..study.loaded import LoadedStudy
 
-TABLES = ("edges", "confounders", "undetermined", "total_effects", "tests")
-FILES = ("report.html", "graph.png", *(f"{table}.csv" for table in TABLES), "result.json")
+TABLES = ("edges", "confounders", "undetermined", "checks")
+# These have a row for every pair. At 1,000 variables they, and result.json, take 500 MB.
+PAIR_TABLES = ("total_effects", "tests")
+MOST_FOR_ALL_PAIRS = 150
 
 
 @click.command(cls=GroupedHelp, short_help="Find the direct effects and hidden causes in a study.")
@@ -21,7 +26,12 @@ FILES = ("report.html", "graph.png", *(f"{table}.csv" for table in TABLES), "res
 @fit_options
 @json_option
 @out_option("Write report.html, graph.png, the tables as CSV and result.json to this folder.")
-def discover(study: "LoadedStudy", as_json: bool, out: Path | None, **fitting: Any) -> None:
+@click.option(
+    "--all-pairs",
+    is_flag=True,
+    help=f"Give the total effects, the tests and result.json past {MOST_FOR_ALL_PAIRS} variables too.",
+)
+def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: bool, **fitting: Any) -> None:
     """Find the direct effects among a study's variables, and the pairs that share a hidden cause.
 
     FILES are CSV, TSV, Excel, Parquet, Stata or AnnData files, a TOML design file that names them, or both.
@@ -43,49 +53,57 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, **fitting: A
       clamped     it was held at one value, as in a knock-out
       shifted     its mechanism was changed, as by a knock-down or a drug
     """
+    from tqdm import tqdm
+
     from .. import discovery
     from ..results.writing import refuse_to_replace
 
+    all_pairs = all_pairs or len(study.variables) <= MOST_FOR_ALL_PAIRS
+    tables = (*TABLES, *(PAIR_TABLES if all_pairs else ()))
+    writers: dict[str, Callable[[Result], Any]] = {"report.html": _report, "graph.png": _picture}
+    writers |= {f"{table}.csv": attrgetter(table) for table in tables}
+    writers |= {"result.json": _saved} if all_pairs else {}
     if out is not None:
-        refuse_to_replace([out / name for name in FILES], study.inputs)
+        refuse_to_replace([out / name for name in writers], study.inputs)
     result = discovery.discover(study, progress=on_terminal(), **fitting)
     if out is not None:
-        write_folder(out, _contents(result), inputs=study.inputs)
+        shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
+        write_folder(out, {name: write(result) for name, write in shown}, inputs=study.inputs)
+    if not all_pairs and (out or as_json):
+        click.echo("The total effects, tests and result.json are large, and need --all-pairs.", err=True)
     if as_json:
-        print_json(_as_object(result))
+        print_json({**_overview(result), **{table: getattr(result, table) for table in tables}})
     else:
         click.echo(result.summary())
 
 
-def _as_object(result: "Result") -> dict[str, Any]:
-    from dataclasses import asdict
-
+def _overview(result: "Result") -> dict[str, Any]:
     return {
         "method": result.method,
         "alpha": result.setup.alpha,
         "variables": result.variables,
         "tiers": result.tiers,
-        "experiments": [asdict(sample) for sample in result.setup.labels.experiments],
-        "edges": result.edges,
-        "confounders": result.confounders,
-        "undetermined": result.undetermined,
+        "experiments": [vars(sample) for sample in result.setup.labels.experiments],
         "notes": [*result.estimate.notes, *result.setup.notes],
     }
 
 
-def _contents(result: "Result") -> dict[str, Any]:
-    import io
+def _report(result: "Result") -> str:
+    from ..results.report import as_html
 
+    return as_html(result)
+
+
+def _saved(result: "Result") -> str:
+    from ..results.storage import as_json
+
+    return as_json(result)
+
+
+def _picture(result: "Result") -> bytes:
     from matplotlib.figure import Figure
-
-    from ..results import report, storage
 
     figure, picture = Figure(), io.BytesIO()
     result.plot(ax=figure)
     figure.savefig(picture, format="png", dpi=150)
-    tables = [getattr(result, table) for table in TABLES]
-    return dict(
-        zip(
-            FILES, [report.as_html(result), picture.getvalue(), *tables, storage.as_json(result)], strict=True
-        )
-    )
+    return picture.getvalue()

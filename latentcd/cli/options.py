@@ -173,11 +173,13 @@ class GroupedHelp(click.Command):
     """A command whose many options are listed under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        groups = {**READING, "Fitting": (), "Output": ("as_json", "out", "help")}
+        groups = {**READING, "Fitting": (), "Output": ("as_json", "out", "all_pairs", "help")}
         titles = {name: title for title, options in groups.items() for name in options}
         for title in groups:
             options = [
-                each for each in self.get_params(ctx) if titles.get(each.name or "", "Fitting") == title
+                each
+                for each in self.get_params(ctx)
+                if isinstance(each, click.Option) and titles.get(each.name or "", "Fitting") == title
             ]
             if records := [record for option in options if (record := option.get_help_record(ctx))]:
                 with formatter.section(title):

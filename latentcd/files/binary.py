@@ -14,13 +14,14 @@ from .spelling import as_text
 from .table import Table, label_of, require, rows_per_chunk
 
 READ_BUFFER = 1 << 20  # bytes per Parquet column; without one a whole row group is held
+UNNAMED_INDEX = ("__index_level_", "__null_dask_index")
 
 
 def open_parquet(path: Path, settings: Settings) -> list[Table]:
     """One file, or a folder of parts, which may be partitioned as ``target=a/``."""
     parquet, datasets = (require(f"pyarrow.{name}", "parquet", path) for name in ("parquet", "dataset"))
     dataset = datasets.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
-    names = dataset.schema.names
+    names = [name for name in dataset.schema.names if not name.startswith(UNNAMED_INDEX)]
     parts = [
         (part.path, datasets.get_partition_keys(part.partition_expression))
         for part in dataset.get_fragments()
@@ -40,7 +41,7 @@ def open_parquet(path: Path, settings: Settings) -> list[Table]:
                         chunk[name] = keys.get(name)
                     yield chunk[wanted].set_axis(places, axis=1)
 
-    header = ["" if name.startswith(("__index_level_", "__null_dask_")) else name.strip() for name in names]
+    header = [as_text(name) for name in names]
     return [Table(path.name, label_of(path), header, read, dataset.count_rows())]
 
 

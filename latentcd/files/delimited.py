@@ -29,7 +29,7 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
         raise _not_text(path, settings.encoding)
     separator = max(SEPARATORS, key=lambda separator: _digits_set_apart(lines, separator))
     rows, line_counts = _split(lines, separator)
-    at = find_header(rows, where, settings.header_row)
+    at = find_header(rows, where, settings)
     header, body = [as_text(cell) for cell in rows[at]], [row for row in rows[at + 1 :] if any(row)]
     if _has_row_names(header, body):
         header.insert(0, "")

@@ -48,7 +48,7 @@ def open_excel(path: Path, settings: Settings) -> list[Table]:
 
 def _sheet(grid: pd.DataFrame, where: str, label: str, settings: Settings) -> Table:
     sample = grid.iloc[: SAMPLE_ROWS + (settings.header_row or 0), :SAMPLE_COLUMNS].to_numpy().tolist()
-    at = find_header(sample, where, settings.header_row)
+    at = find_header(sample, where, settings)
     decimal = settings.decimal or decimal_mark(cell for row in sample[at + 1 :] for cell in row)
     notes: dict[str, None] = {}
     rest = grid.set_axis(grid.index + 1).iloc[at + 1 :]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,9 +28,9 @@ def find_files(names: Iterable[str], folder: Path) -> list[Path]:
     for name in map(os.path.expanduser, names):
         path = folder / name
         if not path.exists():
-            paths = [folder / match for match in sorted(glob.glob(name, root_dir=folder, recursive=True))]
+            paths = [folder / match for match in glob.glob(name, root_dir=folder, recursive=True)]
         elif path.is_dir() and _suffix(path) is None:
-            paths = sorted(inner for inner in path.iterdir() if _suffix(inner))
+            paths = [inner for inner in path.iterdir() if _suffix(inner)]
         else:
             found.setdefault(path.resolve(), path)
             continue
@@ -37,7 +38,7 @@ def find_files(names: Iterable[str], folder: Path) -> list[Path]:
         paths = [path for path in paths if not path.name.startswith((".", "~$"))]
         if not paths:
             raise FileNotFoundError(2, "No data file found", str(path))
-        found |= {path.resolve(): path for path in paths}
+        found |= {path.resolve(): path for path in sorted(paths, key=_in_counting_order)}
     return list(found.values())
 
 
@@ -55,6 +56,10 @@ def open_tables(path: Path, settings: Settings) -> list[Table]:
         if isinstance(error, ValueError) and path.name in str(error):
             raise
         raise ValueError(f"Cannot read {path.name} as a {suffix} file: {error}") from error
+
+
+def _in_counting_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
 
 
 def _suffix(path: Path) -> str | None:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .numbers import is_missing, is_number_like
-from .spelling import as_text
+from .settings import Settings
+from .spelling import as_text, folded
 
 # The header is looked for, and the decimal mark told, in this many of the first rows and columns.
 SAMPLE_ROWS, SAMPLE_COLUMNS = 200, 60
@@ -20,13 +21,15 @@ class NoTable(ValueError):
     """A file or sheet holds no rows of numbers."""
 
 
-def find_header(rows: Sequence[Sequence[Any]], where: str, header_row: int | None) -> int:
+def find_header(rows: Sequence[Sequence[Any]], where: str, settings: Settings) -> int:
     """The place of the header among the first `rows`: the fullest of those above the numbers.
 
-    >>> find_header([["Trial 3"], [], ["", "x", "y"], ["1", "0.5", "2"], ["2", "1.5", "3"]], "", None)
+    Of rows that are equally full, one that has a column that the `settings` name is taken.
+
+    >>> find_header([["Trial 3"], [], ["", "x", "y"], ["1", "0.5", "2"], ["2", "1.5", "3"]], "", Settings())
     2
     """
-    if header_row is not None:
+    if (header_row := settings.header_row) is not None:
         if header_row >= len(rows):
             raise ValueError(f"`header_row` is {header_row}, but {where} has no data below that row.")
         return header_row - 1
@@ -44,13 +47,20 @@ def find_header(rows: Sequence[Sequence[Any]], where: str, header_row: int | Non
     # Row numbers often have no name, so the first column does not count.
     core = np.flatnonzero(filled[first:].sum(0) >= filled[first:].any(1).sum() / 2)
     fullness = filled[:first, core[1:] if len(core) > 1 else core].sum(1)
-    if first and fullness.max() > (len(core) - 1) / 2:
-        return int(np.argmax(fullness))
+    expected = {
+        folded(name)
+        for name in (settings.condition, *settings.variables, *settings.instruments, *settings.randomized)
+        if name
+    }
+    known = [not expected.isdisjoint(folded(as_text(cell)) for cell in row) for row in rows[:first]]
+    best = int(np.argmax(2 * fullness + known)) if first else 0
+    if first and (known[best] or fullness[best] > (len(core) - 1) / 2):
+        return best
     names = [as_text(cell) for cell in rows[first] if is_number_like(cell)]
     if len(set(names)) < len(names) or not all(name.isdigit() for name in names):
         raise ValueError(
             f"Found no row of column names in {where}, whose numbers start in row {first + 1}. "
-            "Add one, or point at it with `header_row`."
+            "Add one with a name for each column, or point at it with `header_row`."
         )
     return first
 
@@ -63,8 +73,10 @@ def without_padding(
     for chunk in chunks:
         if len(chunk := chunk[_holds_something(chunk)]):
             if last is not None and len(chunk) <= FOOTER_ROWS:
-                chunk = pd.concat([last.astype(object), chunk.astype(object)])
-            elif last is not None:
+                # The footer is looked for in the last chunk, which must reach back into the data.
+                chunk = pd.concat([last.iloc[-2 * FOOTER_ROWS :].astype(object), chunk.astype(object)])
+                last = last.iloc[: -2 * FOOTER_ROWS]
+            if last is not None and len(last):
                 yield last
             last = chunk
     if last is None:

@@ -80,5 +80,6 @@ def as_numbers(column: pd.Series, mark: str | None) -> tuple[Floats, Mask]:
     """A column's values, and which cells are unreadable."""
     if column.dtype.kind in "fiub":
         return column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool)
-    values = [as_number(cell, mark) for cell in column.astype(object)]
-    return np.array(values, float), np.array([value is None for value in values], bool)
+    codes, cells = pd.factorize(column.astype(object), use_na_sentinel=False)
+    values = [as_number(cell, mark) for cell in cells]
+    return np.array(values, float)[codes], np.array([value is None for value in values], bool)[codes]

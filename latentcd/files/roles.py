@@ -70,10 +70,9 @@ class Roles:
         return list(dict.fromkeys(name for name in (*self.controls, self.cluster, self.weights) if name))
 
     @property
-    def texts(self) -> list[str]:
-        """The columns that are known to hold labels."""
-        cluster = None if self.cluster in self.controls else self.cluster
-        return [name for name in (self.condition, cluster, *self.categorical) if name]
+    def identifiers(self) -> frozenset[str]:
+        """The columns whose values only say which rows belong together."""
+        return frozenset(name for name in (self.cluster,) if name and name not in self.controls)
 
 
 def first_rows(table: Table, places: list[int]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from .table import Table
 EXPERIMENT = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rows:
     """How to read the rows of one or more tables.
 

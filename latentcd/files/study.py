@@ -115,12 +115,15 @@ class _Reading:
         self.roles = roles = Roles.of(settings, headers)
         if not settings.only_targets:
             _check_width(len(roles.candidates))
-            wanted = [*roles.candidates, *roles.instruments, *roles.supporting, *roles.texts]
+        self.categories = frozenset(categorical_controls(headers, tables, roles))
+        if not settings.only_targets:
+            texts = [*self.categories, *roles.identifiers, *filter(None, [roles.condition])]
+            wanted = [*roles.candidates, *roles.instruments, *roles.supporting, *texts]
             if self._is_small(tables, len(wanted)):
                 tables = [
                     table.held(
                         [*unnamed(table), *headers.all_places(table, wanted)],
-                        headers.all_places(table, roles.texts),
+                        headers.all_places(table, texts),
                     )
                     for table in tables
                 ]
@@ -134,7 +137,6 @@ class _Reading:
         understood: dict[str, Action | None] = labels.actions() if found else {self.tables[0].label: Action()}
         variables = self._variables([labels.everywhere, *filter(None, understood.values())])
         actions = self._within(understood, set(variables))
-        categories = categorical_controls(self.headers, self.tables, roles)
         logged = variables if settings.log is True else roles.logged
         if logged:
             offset = f" + {settings.log_offset:g}" if settings.log_offset else ""
@@ -142,16 +144,13 @@ class _Reading:
             self.notes.append(f"{which} taken as log(value{offset}), and effects are on that scale.")
         elif settings.log_offset:
             raise ValueError("`log_offset` is given, but no column is named in `log`.")
-        identifiers = frozenset(name for name in roles.supporting if name == roles.cluster) - set(
-            roles.controls
-        )
         rows = Rows(
             self.headers,
             self.tables,
             roles.condition,
             {},
-            frozenset(categories),
-            identifiers,
+            self.categories,
+            roles.identifiers,
             frozenset(logged),
             settings.log_offset,
         )

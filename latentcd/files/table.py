@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 CELLS_PER_CHUNK = 2_000_000
+FEWEST_ROWS_PER_CHUNK = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Table:
 
 
 def rows_per_chunk(width: int) -> int:
-    return max(CELLS_PER_CHUNK // max(width, 4), 100)
+    return max(CELLS_PER_CHUNK // max(width, 4), FEWEST_ROWS_PER_CHUNK)
 
 
 def label_of(path: Path) -> str:

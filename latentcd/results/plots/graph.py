@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Polygon
 from matplotlib.textpath import text_to_path
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
+from ...graphs import order
 from ...study.names import Name
 from ..findings import Findings, Link, links
 from .canvas import CONFOUNDER, INK, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, number, wrapped
@@ -18,7 +19,9 @@ from .heatmaps import draw_heatmaps
 from .layout import arrange, label_spots
 
 # Past these a drawing is a tangle, and heat maps take over.
-MOST_NODES, MOST_LINKS, MOST_UNDETERMINED = 32, 60, 24
+MOST_NODES, MOST_LINKS, LINKS_PER_NODE = 32, 60, 3.5
+# More undetermined pairs than this are counted in the legend, and not drawn.
+MOST_UNDETERMINED = 24
 
 NAME_SIZE, NUMBER_SIZE, LEGEND_SIZE = 11.0, 8.5, 8.5
 MARGIN, LEGEND_ROW, HEAD = 16.0, 15.0, 8.0
@@ -56,8 +59,10 @@ def fits_as_graph(findings: Findings) -> bool:
     """Whether the findings are few enough to be read as boxes and arrows."""
     edges, pairs = findings.edges, findings.confounders
     linked = {*edges["cause"], *edges["effect"], *pairs["var1"], *pairs["var2"]}
-    unlinked_and_many = not linked and len(findings.variables) > MOST_NODES
-    return len(linked) <= MOST_NODES and len(edges) + len(pairs) <= MOST_LINKS and not unlinked_and_many
+    if not linked:
+        return len(findings.variables) <= MOST_NODES and len(findings.undetermined) <= MOST_UNDETERMINED
+    room = np.clip(LINKS_PER_NODE * len(linked), MOST_LINKS / 2, MOST_LINKS)
+    return bool(len(linked) <= MOST_NODES and len(edges) + len(pairs) <= room)
 
 
 def draw_graph(findings: Findings, ax: Target = None, *, force: bool = False) -> Axes:
@@ -116,10 +121,12 @@ def _draw(
     at = {name: i for i, name in enumerate(names)}
     texts = [wrapped(name) for name in names]
     sizes = np.array([np.maximum(_extent(text, NAME_SIZE) + np.array([18, 12]), (36, 26)) for text in texts])
+    ends = np.array([(at[stroke.first], at[stroke.second]) for stroke in strokes], int).reshape(-1, 2)
+    is_edge = np.array([stroke.style.dashes == "solid" for stroke in strokes], bool)
     layout = arrange(
-        np.unique([level.get(name, 0) for name in names], return_inverse=True)[1],
+        _columns(np.array([level.get(name, 0) for name in names]), ends[is_edge]),
         sizes,
-        np.array([(at[stroke.first], at[stroke.second]) for stroke in strokes], int).reshape(-1, 2),
+        ends,
         np.array([stroke.heads[0] for stroke in strokes], bool),
         np.array([stroke.style.weight for stroke in strokes]),
     )
@@ -166,6 +173,15 @@ def _draw(
     return ax
 
 
+def _columns(tier: Ints, edges: Ints) -> Ints:
+    """The tiers numbered from 0. One that holds a loop is opened out, so that its edges have room."""
+    inside = np.zeros((len(tier), len(tier)), bool)
+    inside[edges[:, 1], edges[:, 0]] = tier[edges[:, 0]] == tier[edges[:, 1]]
+    outflow = inside.sum(0) - inside.sum(1)
+    opened = order.tiers(inside & ~order.break_loops(inside, outflow - outflow[:, None]))
+    return np.unique(tier * len(tier) + opened, return_inverse=True)[1]
+
+
 def _extent(text: str, size: float) -> Floats:
     font, lines = FontProperties(size=size), text.split("\n")
     width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
@@ -207,18 +223,21 @@ def _frame(
 
 def _draw_stroke(ax: Axes, stroke: Stroke, curve: Floats, scale: float) -> None:
     colour, inset = stroke.style.colour, 3  # the points of the curve that an arrowhead covers
+    width = (
+        0.9 if stroke.style is OPEN else 0.8 + 1.7 * abs(stroke.size or 0) if stroke.style is HIDDEN else 1.4
+    )
     line = curve[inset * stroke.heads[0] : len(curve) - inset * stroke.heads[1]]
     ax.plot(
         *line.T,
         color=colour,
         linestyle=stroke.style.dashes,
-        linewidth=1.4 * scale,
+        linewidth=width * scale,
         zorder=2 + stroke.style.weight,
     )
     for has_head, points in zip(stroke.heads, (curve, curve[::-1]), strict=True):
         if has_head:
             back = points[min(inset + 1, len(points) - 1)] - points[0]
-            back *= HEAD / np.hypot(*back)
+            back *= HEAD * (0.75 if stroke.style is OPEN else 1) / np.hypot(*back)
             side = 0.36 * np.array([-back[1], back[0]])
             corners = points[0] + np.array([[0, 0], back + side, back - side])
             ax.add_patch(Polygon(corners, facecolor=colour, edgecolor="none", zorder=3.5))

@@ -12,8 +12,9 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 from ...arrays import Floats
 from ..exports.matrices import to_matrices
 from ..findings import Findings
-from .canvas import FAINT, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, shortened
+from .canvas import FAINT, INK, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, number, shortened
 
+MOST_WITH_NUMBERS = 14
 MOST_NAMES = 110  # along an axis; past it, only some are written
 MOST_CELLS = 250  # along an axis; past it, a cell shows the strongest link of a block of variables
 
@@ -37,11 +38,11 @@ def draw_heatmaps(
     level = {name: depth for depth, members in enumerate(findings.tiers) for name in members}
     levels = np.array([level.get(name, 0) for name in findings.variables])
     order = np.argsort(levels, kind="stable")
-    side = float(np.clip(0.085 * len(order), 4, 9))
+    side = float(np.clip(0.095 * len(order), 4.5, 10))
     names_room = 0.06 * max(len(shortened(name)) for name in findings.variables)
     panels = ["edges", "confounders"] if which == "both" else [which]
     own = not isinstance(ax, Axes)
-    first = axes_for(ax, (len(panels) * (side + names_room + 1.5), side + names_room + 1))
+    first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8), "compressed")
     axes = [first]
     if which == "both" and own:
         grid = first.figure.add_gridspec(1, 2)
@@ -60,6 +61,7 @@ def draw_heatmaps(
 
 def _draw_matrix(ax: Axes, matrix: pd.DataFrame, levels: Floats, panel: str, sized: bool) -> None:
     n, (title, unit) = len(matrix), TITLES[panel]
+    side = min(ax.bbox.size) * 72 / ax.figure.dpi
     block = -(-n // MOST_CELLS)
     unknown = _strongest(matrix.isna().to_numpy(np.float32), block)
     values = _strongest(np.nan_to_num(matrix.to_numpy(np.float32)), block)
@@ -86,17 +88,28 @@ def _draw_matrix(ax: Axes, matrix: pd.DataFrame, levels: Floats, panel: str, siz
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0.25, 0.025, 0.5)), extend=clipped)
         bar.set_label(unit, size=9)
         bar.ax.tick_params(labelsize=8)
+    for row, column in np.argwhere(values) if sized and n <= MOST_WITH_NUMBERS else ():
+        ink = "white" if abs(values[row, column]) > 0.4 * limit else INK
+        ax.text(
+            column,
+            row,
+            number(values[row, column]),
+            ha="center",
+            va="center",
+            size=min(8.5, 0.26 * side / n),
+            color=ink,
+        )
     if len(borders := np.flatnonzero(np.diff(levels)) + 0.5) <= 25:
         ax.hlines(borders, -0.5, n - 0.5, colors=MUTED, linewidth=0.4)
         ax.vlines(borders, -0.5, n - 0.5, colors=MUTED, linewidth=0.4)
     ticks = np.arange(0, n, 1 if n <= MOST_NAMES else -(-n // 50))
     labels = [shortened(name) for name in matrix.index[ticks]]
-    side = min(ax.bbox.size) * 72 / ax.figure.dpi
     size = float(np.clip(0.95 * side / len(ticks), 3, 9))
     ax.set_xticks(ticks, labels, rotation=90, size=size, **PLAIN)
     ax.set_yticks(ticks, labels, size=size, **PLAIN)
     ax.tick_params(length=0, pad=2)
-    ax.grid(n <= MOST_NAMES, color="#F0F2F5", linewidth=0.4)
+    if n <= MOST_NAMES:
+        ax.grid(color="#F0F2F5", linewidth=0.4)
     ax.set_axisbelow(True)
     ax.spines[:].set_color(MUTED)
     ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))

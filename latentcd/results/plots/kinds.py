@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from ...study.names import listed
 from ..findings import Tables
+from ..tables import effects_table
 from .canvas import Target
 from .estimates import draw_estimates, draw_tests
 from .graph import draw_graph, draw_order
@@ -16,6 +17,16 @@ from .heatmaps import draw_heatmaps
 
 if TYPE_CHECKING:
     from ..result import Result
+
+# Where so few edges could be tested, as in an instrument study, those not found are of interest too.
+FEW_TESTED = 12
+
+
+def effects_worth_showing(result: "Result") -> pd.DataFrame:
+    edges = result.estimate.edges
+    return effects_table(
+        edges, result.setup, edges.found | edges.tested if edges.tested.sum() <= FEW_TESTED else edges.found
+    )
 
 
 def _pog(result: "Result", ax: Target) -> Axes:
@@ -25,7 +36,7 @@ def _pog(result: "Result", ax: Target) -> Axes:
 
 
 def _estimates(result: "Result", ax: Target) -> Axes:
-    return draw_estimates(result.edges, ax, what="direct effect", alpha=result.setup.alpha)
+    return draw_estimates(effects_worth_showing(result), ax, what="direct effect", alpha=result.setup.alpha)
 
 
 def _total_effects(result: "Result", ax: Target) -> Axes:

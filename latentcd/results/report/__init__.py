@@ -14,9 +14,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..plots.graph import fits_as_graph
-from ..plots.kinds import plot
+from ..plots.kinds import effects_worth_showing, plot
 from ..prose import counted
 from ..summary import design_section
+from ..tables import effects_table
 
 if TYPE_CHECKING:
     from ..result import Result
@@ -25,6 +26,8 @@ MOST_SENTENCES = 25
 MOST_ROWS = 500
 # Past this many variables the tables of all pairs are not worth building for the few rows that are shown.
 MOST_FOR_ALL_PAIRS = 150
+# Past this many, grouping the confounders and planning the next experiment would hold the page up.
+MOST_FOR_SEARCHES = 30
 # The sections of the summary that the page has fuller versions of.
 RETOLD = ("Design as understood", "Direct effects found", "Pairs that share", "Undetermined")
 
@@ -47,6 +50,8 @@ def as_html(result: "Result", title: str | None = None) -> str:
     pages.globals |= {"picture": lambda kind: _picture(result, kind), "most_rows": MOST_ROWS}
     sections = [section for section in result.summary().sections if not section.title.startswith(RETOLD)]
     failed = any(check.failed for check in result.details.checks)
+    all_pairs, small = (len(result.variables) <= most for most in (MOST_FOR_ALL_PAIRS, MOST_FOR_SEARCHES))
+    found = set(zip(result.edges["cause"], result.edges["effect"], strict=True))
     return pages.get_template("page.html").render(
         result=result,
         title=title or "Causes and hidden causes",
@@ -55,17 +60,29 @@ def as_html(result: "Result", title: str | None = None) -> str:
         rows=sum(sample.used for sample in result.setup.labels.experiments),
         design=design_section(result),
         alarm=sections[0] if failed else None,
-        checks=sections[failed:],
+        checks=sections,
         as_graph=fits_as_graph(result),
-        all_pairs=len(result.variables) <= MOST_FOR_ALL_PAIRS,
+        all_pairs=all_pairs,
         edges=_most_significant(result.edges),
+        missed=[
+            row for row in effects_worth_showing(result).itertuples() if (row.cause, row.effect) not in found
+        ],
         confounders=_most_significant(result.confounders),
         reasons=_reasons(result.undetermined),
+        totals=_most_significant(_totals_of_open_edges(result)) if all_pairs else [],
+        causes=[cause for cause in result.hidden_causes() if len(cause.variables) > 2] if small else [],
+        advice=result.next_experiment() if small and len(result.undetermined) else None,
     )
 
 
 def _most_significant(table: pd.DataFrame) -> list[Any]:
     return list(table.loc[table.nsmallest(MOST_SENTENCES, "p_value").index.sort_values()].itertuples())
+
+
+def _totals_of_open_edges(result: "Result") -> pd.DataFrame:
+    """The significant total effects of which it is undetermined how much is direct."""
+    totals = result.totals
+    return effects_table(totals, result.setup, totals.found & result.estimate.edges.undetermined)
 
 
 def _reasons(undetermined: pd.DataFrame) -> list[tuple[str, int, list[Any]]]:

@@ -1,0 +1,119 @@
+"""Saving and loading, and the writing that all outputs go through."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import latentcd as lcd
+from latentcd.results import storage, writing
+
+TABLES = ("edges", "confounders", "undetermined", "total_effects", "tests", "diagnostics", "checks")
+
+
+def reloaded(result, folder):
+    result.save(folder / "result.json")
+    return lcd.load(folder / "result.json")
+
+
+def assert_same(loaded, result):
+    for table in TABLES:
+        pd.testing.assert_frame_equal(getattr(loaded, table), getattr(result, table), check_exact=True)
+    assert (loaded.summary(), loaded.tiers, loaded.to_dot()) == (
+        result.summary(),
+        result.tiers,
+        result.to_dot(),
+    )
+    assert loaded.explain(*result.variables[:2]) == result.explain(*result.variables[:2])
+
+
+def test_awkward_names_and_partial_designs(awkward, partial, tmp_path):
+    assert_same(reloaded(awkward, tmp_path), awkward)
+    assert_same(reloaded(partial, tmp_path), partial)
+
+
+@pytest.mark.parametrize("method", ["joint", "iv", "paths"])
+@pytest.mark.parametrize("most", [0, 10**6], ids=["packed", "spelled out"])
+def test_a_loaded_result_does_all_that_the_original_does(method, most, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_SPELLED_OUT", most)
+    model = lcd.LinearSEM({(0, ("a", 1)): 0.8, (("a", 1), 2.5): 0.6}, {(0, 2.5): 0.4})
+    study = model.run([{}, *({"shifted": [name]} for name in model.variables)], 200, rng=0)
+    result = lcd.discover(study, method=method, knowledge=lcd.Knowledge(forbidden=[(2.5, 0)]))
+    loaded = reloaded(result, tmp_path)
+    assert_same(loaded, result)
+    assert loaded.effect(0, ("a", 1)) == result.effect(0, ("a", 1))
+    assert repr(loaded.predict({0: 1.0})) == repr(result.predict({0: 1.0}))
+    assert loaded.plot(ax=Figure()).texts
+    assert_same(reloaded(loaded, tmp_path), result)
+
+
+def test_an_unbounded_confidence_set_is_strict_json(tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=["x", "y", "z"])
+    result = lcd.discover([lcd.Experiment(data, instruments={"z": "x"})])
+    assert reloaded(result, tmp_path).effect("x", "y").ci_high == np.inf
+    json.loads((tmp_path / "result.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_format_version_1_still_loads():
+    """The file was saved from exact moments of x -> y (0.5) with error covariance 0.3. Never remake it."""
+    result = lcd.load(Path(__file__).with_name("result_version_1.json"))
+    assert result.effect("x", "y").estimate == pytest.approx(0.5)
+    assert result.confounders["covariance"].tolist() == [pytest.approx(0.3)]
+    assert len(result.tests)
+    assert "Direct effects found: 1" in result.summary()
+    assert "x" in result.explain("x", "y")
+    assert "y" in repr(result.predict({"x": 2.0}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace('"version":1', '"version":2'), "format version 2.*upgrade"),
+        (lambda text: text[:500], "cut short"),
+        (lambda text: '{"edges": []}', "not a saved result"),
+        (lambda text: text.replace('"type":"Setup"', '"type":"Popen"'), "damaged.*Popen"),
+    ],
+)
+def test_other_files_are_refused(change, message, partial, tmp_path):
+    (tmp_path / "result.json").write_text(change(storage.as_json(partial)))
+    with pytest.raises(ValueError, match=message):
+        lcd.load(tmp_path / "result.json")
+
+
+def test_an_input_is_not_replaced_under_any_name(tmp_path):
+    data = lcd.LinearSEM({("x", "y"): 1}).sample(50, randomized="x", rng=0).data
+    data.to_csv(source := tmp_path / "data.csv")
+    (link := tmp_path / "link.json").symlink_to(source)
+    before, result = source.read_bytes(), lcd.discover(lcd.read_study(source, randomized="x"))
+    for write, path in ((result.save, source), (result.save, link), (result.report, source)):
+        with pytest.raises(ValueError, match="would replace an input"):
+            write(path)
+    assert source.read_bytes() == before
+
+
+def test_ctrl_c_leaves_what_was_there(tmp_path, monkeypatch):
+    def interrupt(table):
+        raise KeyboardInterrupt
+
+    (tmp_path / "a.txt").write_text("old")
+    monkeypatch.setattr(writing, "as_csv", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        writing.write_files({tmp_path / "a.txt": "new", tmp_path / "b.csv": pd.DataFrame()})
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "old"}
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (path := tmp_path / "a.txt").touch(mode=0o600)
+    writing.write_files({path: "new"})
+    assert (path.read_text(), path.stat().st_mode & 0o077) == ("new", 0)
+
+
+def test_formulas_stay_text_in_csv(tmp_path):
+    table = pd.DataFrame({"=name": ["=1+1", "@a", "-x", "a\r=b", "β", 3], "value": -1.5})
+    writing.write_files({tmp_path / "a.csv": table})
+    read = pd.read_csv(tmp_path / "a.csv")
+    assert read["'=name"].tolist() == ["'=1+1", "'@a", "'-x", "a\r=b", "β", "3"]
+    assert (read["value"] == -1.5).all()
