@@ -168,7 +168,7 @@ def hidden(spec, rng):
 def prediction(spec, rng):
     """Set some variables two units from their mean, in either direction."""
     spec = dict(spec)
-    count, method = spec.pop("targets", 1), spec.pop("method", "auto")
+    count, method = spec.pop("targets", 1), spec.pop("method", "iv")
     model, study, options = simulate(rng, **spec)
     do = {name: rng.choice([-2.0, 2.0]) for name in model.variables[:count]}
     predicted = lcd.discover(study, method=method, **options).predict(do=do).means.drop(list(do))

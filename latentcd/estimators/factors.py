@@ -1,10 +1,10 @@
 r"""From confounded pairs to hidden causes.
 
 Independent hidden causes with loadings Λ give the errors the correlations :math:`ΛΛ^T` off the diagonal, and
-take no more than each error's whole variance. The thesis (end of Section 5.3) stops at pairs. Here a clique of
-confounded pairs is fitted by weighted least squares with as few columns of Λ as its residuals allow, and then
-takes in the variables whose pairs with it were only partly detected. What it explains is subtracted before the
-next clique is taken. The search is greedy, since the least number of causes is a hard problem.
+take no more than each error's whole variance. The thesis (end of Section 5.3) stops at pairs. Here a clique
+of confounded pairs is fitted by weighted least squares with as few columns of Λ as its residuals allow, and
+then takes in the variables whose pairs with it were only partly detected. What it explains is subtracted
+before the next clique is taken. The search is greedy, since the least number of causes is a hard problem.
 """
 
 from bisect import bisect_left
@@ -21,6 +21,8 @@ from .estimate import Estimate, Status
 LEAST_ERROR = 1e-5
 # The price of a parameter, or of a hidden cause, on the scale of chi-square.
 PRICE = 4.0
+# A pair with a cause of its own pulls the fit toward it, so it is sought among this many of the worst.
+MOST_TRIED = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def group_confounders(estimate: Estimate, alpha: float) -> tuple[list[Group], In
 
 
 class _Search:
-    """The correlations not yet explained (`rest`), their `precision`, and the confounded pairs still `open`."""
+    """The correlations not yet explained (`rest`), their `precision`, and the pairs still `open`."""
 
     def __init__(self, estimate: Estimate, level: float) -> None:
         pairs, spread = estimate.confounders, np.sqrt(estimate.variances)
@@ -122,7 +124,7 @@ class _Search:
         members, common = [i, j], np.flatnonzero(self.open[i] & self.open[j])
         while len(common):
             links = self.open[np.ix_(common, common)].sum(0)
-            strength = abs(self.rest[np.ix_(members, common)]).min(0)
+            strength = abs(self.rest[np.ix_(np.array(members), common)]).min(0)
             members.append(int(common[np.lexsort((strength, links))[-1]]))
             common = common[self.open[members[-1], common]]
         return np.array(members)
@@ -146,26 +148,44 @@ class _Search:
             misfit = self.precision[block] * (self.rest[block] - single.loadings @ single.loadings.T) ** 2
             if single.df < 2 or not (spare & used).any():
                 break
-            a, b = np.unravel_index(np.argmax(np.where(spare & used, misfit, -1)), misfit.shape)
-            used[a, b] = used[b, a] = False
-            single = self._fit(members, used, 1, single.loadings)
+            pairs, options = np.argwhere(np.triu(spare & used)), []
+            for a, b in pairs[np.argsort(-misfit[tuple(pairs.T)])[:MOST_TRIED]]:
+                fewer = used.copy()
+                fewer[a, b] = fewer[b, a] = False
+                options.append((self._fit(members, fewer, 1, single.loadings), fewer))
+            single, used = min(options, key=lambda option: option[0].statistic)
             if self._fits(single):
                 return single, used
         return self._fit(members, everything, rank), everything
 
     def _with(self, group: Group, used: Mask, newcomer: int) -> tuple[Group, Mask]:
-        """The group with the newcomer, if that is cheaper than a cause for each of its pairs with the group."""
+        """The group with the newcomer, if that is cheaper than a cause for each of its pairs with the group.
+
+        One of those pairs may keep a cause of its own, which can have cancelled the group's.
+        """
         members, found = np.append(group.members, newcomer), self.open[newcomer, group.members]
         precision, rest = self.precision[newcomer, group.members], self.rest[newcomer, group.members]
         without = (precision * rest**2)[~found].sum() + PRICE * (2 * (found.sum() - group.rank) - 1)
-        if without <= 0:
+        if without <= 0 or not self._loads_on(group, precision, rest):
             return group, used
         wider = np.pad(used, (0, 1))
         wider[-1, :-1] = wider[:-1, -1] = precision > 0
-        row = np.linalg.lstsq(group.loadings, rest)[0]
-        grown = self._fit(members, wider, group.rank, np.vstack([group.loadings, row]))
-        better = self._fits(grown) and grown.statistic - group.statistic < without
-        return (grown, wider) if better else (group, used)
+        start = np.vstack([group.loadings, np.linalg.lstsq(group.loadings, rest)[0]])
+        for exceptions in range(1 + (found.sum() > group.rank + 1)):
+            grown = self._fit(members, wider, group.rank, start)
+            if self._fits(grown) and grown.statistic - group.statistic + 2 * PRICE * exceptions < without:
+                return grown, wider
+            worst = np.argmax(precision * (rest - grown.loadings[:-1] @ grown.loadings[-1]) ** 2)
+            wider[-1, worst] = wider[worst, -1] = False
+        return group, used
+
+    def _loads_on(self, group: Group, precision: Floats, rest: Floats) -> bool:
+        """Whether a newcomer's loadings are clear, given that its pairs with the group err together."""
+        lever = group.loadings.T * np.sqrt(precision)
+        score = lever @ (rest * np.sqrt(precision))
+        covariance = lever @ self.correlation[np.ix_(group.members, group.members)] @ lever.T
+        statistic = score @ np.linalg.lstsq(covariance, score)[0]
+        return bool(statistic > chdtri(group.rank, self.level / len(self.rest)))
 
     def _fits(self, group: Group) -> bool:
         return bool(group.statistic < chdtri(max(group.df, 1), self.level))

@@ -49,7 +49,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Reference:
-    """The baselines, those with the fewest targets first, and the `origin` of their means in the data's units."""
+    """The baselines, with the fewest targets first, and the `origin` of their means in the data's units."""
 
     origin: Floats
     baselines: list[Baseline]
@@ -75,7 +75,7 @@ def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
         )
         room = len(baselines) * study.n_variables**2 < MOST_ENTRIES
         if not targets.any() or (room and (jointly or not anchored)):
-            baselines.append(_observed(sources, np.array(members), contrasts, jointly))
+            baselines.append(_observed(sources, np.array(members), contrasts, bool(jointly)))
     return Reference(study.origin, baselines)
 
 
@@ -84,7 +84,7 @@ _OPEN = [status for status in Status if status >= Status.NEVER_FREE and status !
 
 def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, jointly: bool) -> Baseline:
     study, design, count = sources.study, sources.study.design, sources.study.n_variables
-    for better in (design.has_means, ~design.pushed.any(1)):
+    for better in np.array([design.has_means, ~design.pushed.any(1)]):
         members = members[better[members]] if better[members].any() else members
     chosen = np.isin(np.arange(len(study.blocks)), members)
     weight, targets = sources.weights[members].sum(), ~design.free[members[0]]
@@ -113,10 +113,11 @@ def _mean_covariance(sources: Sources, chosen: Mask, mixing: Floats | None = Non
     study, count = sources.study, sources.study.n_variables
     used = chosen[:, None] & (True if mixing is None else study.design.free) & np.ones(count, bool)
     weights = sources.weights @ used
-    units, squares = sources.sizes[chosen].sum(), np.zeros((count, count))
+    units = sources.sizes[chosen].sum()
+    squares: Any
     if study.n_clusters or study.weighted:
-        sums = study.sum_rows(_MeanScores(used, mixing, study.n_clusters))
-        squares = sum(sums[k][0] for k in np.flatnonzero(chosen))  # type: ignore[index]
+        sums: list[Any] = study.sum_rows(_MeanScores(used, mixing, study.n_clusters))
+        squares = sum(sums[k][0] for k in np.flatnonzero(chosen))
         if study.n_clusters:
             squares, units = (squares.T @ squares).toarray(), study.cluster_counts[chosen].sum()
     elif mixing is None:
@@ -146,7 +147,7 @@ class _MeanScores:
 
 
 def _slopes(sources: Sources, chosen: Mask, randomized: Ints) -> tuple[Floats, Floats]:
-    """Each variable's regression on the `randomized` ones and the controls, within the `chosen` experiments."""
+    """Each variable's regression on the `randomized` ones and the controls, in the `chosen` experiments."""
     live = chosen[sources.experiment] & (sources.role != Role.CONSTANT)
     regressors = np.hstack([sources.variables[:, randomized], sources.controls]) * live[:, None]
     operator = np.linalg.pinv(regressors, rtol=1e-10)

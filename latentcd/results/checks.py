@@ -14,13 +14,13 @@ MOST_FINDINGS = 3
 # For each null: what its failure shows, and what may have caused it.
 FAILURES = {
     spread.NULL: (
-        "{variable} behaves like a clamped target, as nothing follows its spread although the means have moved",
+        "{variable} behaves like a clamped target: the means have moved, but nothing follows its spread",
         "If a target was held at one value, declare it `clamped`: its spread is then only measurement noise.",
     ),
     responses.NULL: (
         "{variable} responds otherwise than the other experiments imply",
-        "An unexpected response means that an intervention also hit that variable, that an effect on it differs "
-        "between experiments, or that the knowledge rules out a real edge.",
+        "An unexpected response means that an intervention also hit that variable, that an effect on it "
+        "differs between experiments, or that the knowledge rules out a real edge.",
     ),
     errors.VARIANCE_NULL: (
         "the error of {variable} has another variance",
@@ -78,10 +78,10 @@ def describe_checks(checks: Sequence[Check], labels: Labels) -> list[str]:
     )
     places = list(dict.fromkeys(check.experiment for check in failed))
     lines = [
-        f"The model does not fit ({_p(overall)}): {len(places)} of {len(labels.experiments)} experiments disagree with "
-        "the rest, so the findings below may be wrong."
+        f"The model does not fit ({_p(overall)}): {len(places)} of {len(labels.experiments)} "
+        "experiments disagree with the rest, so the findings below may be wrong."
     ]
-    advice = {}
+    advice: dict[str, None] = {}
     for k in places[:MOST_EXPERIMENTS]:
         own = [check for check in failed if check.experiment == k]
         shown = sorted(own, key=lambda check: list(FAILURES).index(check.null))[:MOST_FINDINGS]

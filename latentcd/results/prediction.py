@@ -1,8 +1,8 @@
 r"""Means and covariances under an intervention that holds some variables at chosen values.
 
 Let T hold the total effects, with ones on its diagonal. Setting the variables S acts as a push on their own
-equations, so their joint effect is :math:`G = T_{:,S} T_{S,S}^{-1}`, and each row of a baseline would have become
-:math:`x + G (v - x_S)`. That holds with hidden causes and with feedback, and needs no direct effect.
+equations, so their joint effect is :math:`G = T_{:,S} T_{S,S}^{-1}`, and each row of a baseline would have
+become :math:`x + G (v - x_S)`. That holds with hidden causes and with feedback, and needs no direct effect.
 """
 
 from collections.abc import Mapping
@@ -30,8 +30,9 @@ class Prediction:
     Attributes
     ----------
     means
-        A row per variable: `mean`, `std_error`, `ci_low` and `ci_high` (for the mean, at level ``1 - alpha``),
-        the standard deviation `std` of single observations, and the `reason` if numbers are missing.
+        A row per variable: `mean`, `std_error`, `ci_low` and `ci_high` (for the mean, at level ``1 -
+        alpha``), the standard deviation `std` of single observations, and the `reason` if numbers are
+        missing.
     covariance
         The variables' covariance, given any controls and instruments; NaN where it is undetermined.
     baseline
@@ -51,7 +52,7 @@ class Prediction:
 
 
 class _Effects(NamedTuple):
-    """G; how the baseline mean's error reaches the prediction; the rest of its variance; and why rows are unknown."""
+    """G, how the baseline mean's error reaches the prediction, its other variance, and why it is unknown."""
 
     joint: Floats
     carried: Floats
@@ -124,7 +125,7 @@ def _rest(joint: Floats, held: Ints) -> Floats:
 
 def _best_route(result: "Result", held: Ints, values: Floats) -> tuple[Baseline, _Effects]:
     """The first baseline that determines the most. Variables randomized in every experiment stay so."""
-    names, setting = result.variables, result.setup.design.randomized.all(0)
+    names, setting = result.variables, np.asarray(result.setup.design.randomized.all(0))
     is_held = np.isin(np.arange(len(names)), held)
     routes = []
     for baseline in result.details.reference.baselines:
@@ -135,8 +136,8 @@ def _best_route(result: "Result", held: Ints, values: Floats) -> tuple[Baseline,
     what = f"What follows from holding {listed(names[i] for i in held) or 'nothing'} is undetermined"
     if not routes:
         raise ValueError(
-            f"{what}: every experiment also intervened on something else, and the design does not fix all edges. "
-            "Add a passive experiment."
+            f"{what}: every experiment also intervened on something else, and the design does not fix "
+            "all edges. Add a passive experiment."
         )
     baseline, effects = min(routes, key=lambda route: sum(map(bool, route[1].reasons)))
     reasons = [reason for reason in effects.reasons if reason]
@@ -165,9 +166,10 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
     errors = np.where(zero | unknown, 0, totals.std_error[:, held])
     dfs = np.where(zero | unknown, np.inf, totals.df[:, held])
     effects[own] = 1
+    column = {i: at for at, i in enumerate(held.tolist())}
     for (j, i), accepted in totals.sets.items():
-        if (at := np.flatnonzero(held == i)).size and not (zero | unknown)[j, at[0]]:
-            reach = np.abs(np.subtract(accepted or np.inf, effects[j, at[0]])).max()
+        if (at := column.get(i)) is not None and not (zero[j, at] or unknown[j, at]):
+            reach = np.abs(np.subtract(accepted or np.inf, effects[j, at])).max()
             errors[j, at] = reach / t_critical(result.setup.alpha, dfs[j, at])
     unbounded = ~np.isfinite(errors)
     errors[unbounded] = 0
@@ -175,7 +177,7 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
     joint = np.linalg.solve(effects[held].T, effects.T).T
     rest, pushes = _rest(joint, held), np.linalg.solve(effects[held], values - baseline.mean[held])
     carried, variance = rest.copy(), np.zeros(count)
-    for at, i in enumerate(held):
+    for i, at in column.items():
         left = _rest(effects[:, [at]], held[[at]])
         shared = baseline.anchors[i] * left * (errors[:, [at]] > 0)
         carried += pushes[at] * (shared - joint @ shared[held])
@@ -188,13 +190,13 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
 
     def spreads_to(flaws: Mask) -> Mask:
         """A flaw among the held variables reaches all that they may affect."""
-        reached = flaws.any(1) | (~zero[:, flaws[held].any(1)]).any(1)
+        reached = np.asarray(flaws.any(1) | (~zero[:, flaws[held].any(1)]).any(1))
         reached[held] = False
         return reached
 
     variance[spreads_to(unbounded)] = np.inf
     reasons = [""] * count
-    for j in np.flatnonzero(spreads_to(unknown)):
+    for j in np.flatnonzero(spreads_to(unknown)).tolist():
         row = j if unknown[j].any() else held[unknown[held].any(1).argmax()]
         reasons[j] = _why(result, row, held[unknown[row].argmax()])
     return _Effects(joint, carried, variance, np.fmin.reduce(dfs, axis=1, initial=np.inf), reasons)
@@ -204,4 +206,7 @@ def _why(result: "Result", j: int, i: int) -> str:
     cause, effect = result.variables[i], result.variables[j]
     if not result.setup.design.moved[i]:
         return f"no experiment moves {cause!r}, so its total effect on {effect!r} is unknown"
-    return f"the total effect of {cause!r} on {effect!r} is unknown, as no experiment moves {cause!r} apart from what may lie between them"
+    return (
+        f"the total effect of {cause!r} on {effect!r} is unknown, as no experiment moves {cause!r} "
+        "apart from what may lie between them"
+    )

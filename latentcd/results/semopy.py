@@ -38,7 +38,8 @@ class Refit:
         ``kind, var1, var2, estimate, std_error, p_value`` in the data's units, beside the `experimental`
         estimate. An edge is read as var1 -> var2.
     fit
-        ``n, chi2, df, p_value, cfi, tli, rmsea, srmr``. Those that need a degree of freedom are NaN without one.
+        ``n, chi2, df, p_value, cfi, tli, rmsea, srmr``. Those that need a degree of freedom are NaN without
+        one.
     model
         The fitted semopy model, on standardised variables with the names of `Result.lavaan_names`.
     """
@@ -139,7 +140,8 @@ def _check_identified(result: "Result", edges: Mask, pairs: Mask) -> None:
     with_errors = np.linalg.solve(np.eye(count) - slopes, omega)
     (a, b), (j, i) = np.nonzero(np.triu(~pairs, 1)), np.nonzero(edges)
     if len(j) > len(a):
-        problem = f"it has {len(j) + count + pairs.sum() // 2} parameters for {count * (count + 1) // 2} covariances"
+        moments = count * (count + 1) // 2
+        problem = f"it has {moments + len(j) - len(a)} parameters for {moments} variances and covariances"
     else:
         change = (a[:, None] == j) * with_errors[i, b[:, None]] + (b[:, None] == j) * with_errors[
             i, a[:, None]
@@ -163,7 +165,7 @@ def _check_identified(result: "Result", edges: Mask, pairs: Mask) -> None:
 def _start(
     model: "semopy.Model", names: list[str], slopes: Floats, correlation: Floats
 ) -> list[tuple[bool, int, int]]:
-    """Start from the experiments' edges. For each parameter: whether it is an edge, and its row and column."""
+    """Start from the experiments' edges. Say of each parameter if it is an edge, and its row and column."""
     weights = np.eye(len(names)) - slopes
     variances = np.diag(np.diag(weights @ correlation @ weights.T))
     at, places = [names.index(name) for name in model.vars["inner"]], []

@@ -24,7 +24,8 @@ class Resampler:
 
     A cluster that runs through several experiments is drawn for all of them at once. So clusters are drawn
     within `strata`, one for each set of experiments that shared clusters connect. `units[k]` numbers the
-    cluster of each row of experiment k. Each copy of a cluster gets a label of its own in the column `cluster`.
+    cluster of each row of experiment k. Each copy of a cluster gets a label of its own in the column
+    `cluster`.
     """
 
     experiments: list[Experiment]

@@ -1,10 +1,10 @@
 """Does one linear system, with the declared targets, account for all of the experiments?
 
 Four families of small tests look at the responses to the interventions, the errors' variances, their
-correlations, and the spread of randomized targets. The overall test is the worst of them all, adjusted for their
-effective number (Šidák), with an equal share of the level for each family. An experiment's test is its own
-worst, adjusted alike. So the model fails just when some experiment does, and the verdict always has a place.
-None of the tests rests on the graph that was found, so they are the same for every method.
+correlations, and the spread of randomized targets. The overall test is the worst of them all, adjusted for
+their effective number (Šidák), with an equal share of the level for each family. An experiment's test is its
+own worst, adjusted alike. So the model fails just when some experiment does, and the verdict always has a
+place. None of the tests rests on the graph that was found, so they are the same for every method.
 """
 
 from collections import defaultdict
@@ -22,9 +22,13 @@ from .responses import Responses, reduced_equations
 from .spread import Spreads
 
 NULL = "one linear system, with the declared targets and knowledge, lies behind all experiments"
-# Limits on the entries of all experiments' (or clusters') covariance matrices, and on the equations' flops.
+LEVEL = 0.05
+# Limits on the variables, on the entries of all experiments' covariance matrices, and on the flops.
+MOST_VARIABLES = 200
 MOST_ENTRIES = 4e6
 MOST_WORK = 2e10
+# The test of spreads is rarely made on a true model, so it gets a small share of the level beside the others.
+SPREAD_PARTS = 8
 # The failed tests that are listed for one experiment beside its worst.
 MOST_LISTED = 5
 
@@ -32,33 +36,27 @@ TOO_LARGE = (
     "At this size only experiments that move the same single variable are compared, and there are none."
 )
 NOTHING_SPARE = (
-    "The design leaves nothing over to test: that takes a second intervention on some variable, or two experiments "
-    f"with {FEWEST_ROWS} spare rows each (and {FEWEST_CLUSTERS} clusters, if clustered) whose targets clearly moved."
+    "The design leaves nothing over to test: that takes a second intervention on some variable, or two "
+    f"experiments with {FEWEST_ROWS} spare rows each (and {FEWEST_CLUSTERS} clusters, if clustered) whose "
+    "targets clearly moved."
 )
 
 
-def check_fit(
-    sources: Sources, constraints: Constraints, estimate: Estimate, level: float = 0.05
-) -> list[Check]:
+# Whatever an experiment cannot show is carried as NaN, and left out of the tests at the end.
+@np.errstate(invalid="ignore", divide="ignore")
+def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) -> list[Check]:
     """The overall test, then one for each experiment, then the further tests that failed.
 
     Every p-value is adjusted for all the tests of the study. `estimate` only serves to name the downstream
     variable of a pair first.
     """
     families, limited = _families(sources, constraints, estimate)
-    share = len(families)
-    # This one is rarely computed for a true model, so it takes none of the level from the others.
-    if (spreads := Spreads(sources)).count:
-        families.append(spreads)
+    checks = [check for family in families for check in _adjusted(family, len(families))]
+    if (spreads := Spreads(sources, {check.experiment for check in checks if check.failed})).count:
+        checks += _adjusted(spreads, SPREAD_PARTS)
     found = defaultdict(list)
-    for family in families:
-        count = max(family.count, 1) * max(share, 1)
-        for cell in family.cells(-np.expm1(np.log1p(-level) / count)):
-            p_value = float(-np.expm1(count * np.log1p(-min(cell.p_value, 1 - 1e-16))))
-            numbers = (float(cell.statistic), float(cell.df), p_value, p_value < level)
-            found[cell.experiment].append(
-                Check(family.name, *cell[1:3], *numbers, family.null, "", cell.other)
-            )
+    for check in checks:
+        found[check.experiment].append(check)
 
     reason = TOO_LARGE if limited else NOTHING_SPARE
     each, further = [], []
@@ -80,13 +78,25 @@ def check_fit(
     ]
 
 
+def _adjusted(family: Family, parts: int) -> list[Check]:
+    """The family's tests, where it has one of so many `parts` of the level."""
+    count, checks = max(family.count, 1) * parts, []
+    for cell in family.cells(-np.expm1(np.log1p(-LEVEL) / count)):
+        p_value = float(-np.expm1(count * np.log1p(-cell.p_value)))
+        numbers = (float(cell.statistic), float(cell.df), p_value, p_value < LEVEL)
+        checks.append(
+            Check(family.name, cell.experiment, cell.variable, *numbers, family.null, "", cell.other)
+        )
+    return checks
+
+
 def _families(sources: Sources, constraints: Constraints, estimate: Estimate) -> tuple[list[Family], str]:
     """The families with something to test, and a sentence on those that the study is too large for."""
     study = sources.study
     count, levers = study.n_variables, len(sources.levers.experiment) + study.n_controls
     families: list[Family]
     limited = ""
-    if count * (levers**3 + count**2 * 10) > MOST_WORK:
+    if count > MOST_VARIABLES or count * levers**3 > MOST_WORK:
         families = [Replicates(sources)]
         limited = "At this size only experiments that move the same single variable are compared."
     else:

@@ -4,7 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
+from ...study.design import Design
 
 # Two normal statistics with correlation r pass a far threshold together with a chance of about r ** 8.
 OVERLAP_POWER = 8
@@ -36,9 +37,15 @@ class Family(Protocol):
     def cells(self, threshold: float) -> list[Cell]:
         """At least the worst test of each experiment, and its worst few with a p-value below `threshold`.
 
-        An experiment that fails is set aside before the others are judged, so that it does not incriminate them.
+        An experiment that fails is set aside before the others are judged, so that it does not incriminate
+        them.
         """
         ...
+
+
+def is_passive(design: Design) -> Mask:
+    """K: the experiments without an intervention, which take the blame only if no other can."""
+    return np.asarray((design.free & ~design.pushed).all(1))
 
 
 def shares(correlation: Floats) -> Floats:

@@ -35,6 +35,7 @@ class Moments:
     slopes: Floats
     fisher: Floats
     fisher_variances: Floats
+    fisher_thirds: Floats
 
 
 def clipped_moments(sources: Sources, mixing: Floats, scales: Floats, plain: Floats) -> Moments:
@@ -63,29 +64,32 @@ def clipped_moments(sources: Sources, mixing: Floats, scales: Floats, plain: Flo
     rho = np.nan_to_num(ratio(np.nansum(together * correlation, 0), together.sum(0)))
     unit = np.sqrt(np.where(level > mean**2, level - mean**2, 1))
     second = _Influences(first, level, mean, pull, unit, rho, study.n_clusters)
-    variances, skew, fisher_variances = _cumulants(sources, study.sum_rows(second), used, level, rho)
+    variances, skew, fisher_variances, lean = _cumulants(sources, study.sum_rows(second), used, level, rho)
     variances *= (sources.sizes / spare)[:, None]
     fisher_variances *= (sources.sizes / (spare - 2))[:, None, None]
     fisher = np.arctanh(np.where(abs(correlation) < MOST_CORRELATION, correlation, np.nan))
-    return Moments(squares, variances, skew * variances**1.5, slopes, fisher, fisher_variances)
+    thirds, fisher_thirds = skew * variances**1.5, lean * fisher_variances**1.5
+    return Moments(squares, variances, thirds, slopes, fisher, fisher_variances, fisher_thirds)
 
 
 def _cumulants(
     sources: Sources, sums: list[Any], used: Floats, level: Floats, rho: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The variance and skewness of each mean square, and the variance of each transformed correlation."""
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The variance and skewness of each mean square, and the same for each transformed correlation."""
     count = used.shape[1]
-    # Per experiment: the squared weights of the rows, the products of two weights in one cluster, and the cubes.
+    # Per experiment: the squared weights of the rows, the products of two weights in one cluster, and the
+    # cubes.
     alone, paired, cubed = sources.sizes.copy(), np.zeros(len(used)), sources.sizes.copy()
     within, between, thirds = np.zeros((count, count)), np.zeros((count, count)), np.zeros(count)
-    lower = np.tril_indices(count)
+    lopsided, lower = np.zeros(count), np.tril_indices(count)
     for k, part in enumerate(sums):
         if part is None:
             continue
-        alone[k], cubed[k], squares, cubes = part[:4]
+        alone[k], cubed[k], squares, cubes, plain_cubes = part[:5]
         within += squares
+        lopsided += plain_cubes
         if sources.study.n_clusters:
-            masses, scores = part[4].data, part[5]
+            masses, scores = part[5].data, part[6]
             paired[k], cubed[k] = max(masses @ masses - alone[k], 0), (masses**3).sum()
             totals = np.zeros((2, count, count))
             totals[:, *lower] = scores.power(2).sum(0), scores.power(3).sum(0)
@@ -105,7 +109,10 @@ def _cumulants(
     third = np.where(cubed @ seen > 0, ratio(thirds, cubed @ seen), 8 * level**3)
     skew = ratio(cubed[:, None] * third, own**1.5)
     scale = sources.weights[:, None] ** 2
-    return own / scale, skew, ratio(totals, scale[:, None] * (1 - rho**2) ** 2)
+    # The product of two unrelated errors has the product of their skewnesses.
+    lopsided = np.nan_to_num(ratio(lopsided, sources.weights @ seen))
+    lean = np.outer(lopsided, lopsided) * (np.sqrt(alone) / sources.weights)[:, None, None]
+    return own / scale, skew, ratio(totals, scale[:, None] * (1 - rho**2) ** 2), lean
 
 
 @dataclass(frozen=True)
@@ -131,7 +138,7 @@ class _Residuals:
 
 @dataclass(frozen=True)
 class _Influences:
-    """The second pass: powers of each row's influence on the mean squares (the diagonal) and the correlations.
+    """The second pass: powers of each row's influence on the mean squares (the diagonal) and correlations.
 
     `pull` is how a clipped mean square follows the estimated mean, which it does if the errors are skewed.
     """
@@ -156,7 +163,13 @@ class _Influences:
         squares = even * (1 + rho**2 / 2) - rho * (odd + odd.T) + rho**2 / 4 * np.add.outer(fourth, fourth)
         squares *= np.outer(used, used)
         np.fill_diagonal(squares, (on_square**2).sum(0))
-        sums = (weights @ weights, (weights**3).sum(), squares, (on_square**3).sum(0))
+        sums = (
+            weights @ weights,
+            (weights**3).sum(),
+            squares,
+            (on_square**3).sum(0),
+            (1 / rows.root) @ (v * u),
+        )
         if rows.clusters is None:
             return sums
         parts = []

@@ -1,15 +1,16 @@
 """Do the errors have the same variances and correlations in every experiment that leaves them free?
 
-The errors are the residuals of the reduced equations. An effect that differs in one experiment, or a target that
-was not set as declared, changes their covariance there. Each variance and each correlation (on Fisher's scale) is
-held against its weighted mean over the experiments. Its variance has two parts: sampling, from the pooled higher
-moments, and the uncertainty of the equations along the directions that the experiment moved.
+The errors are the residuals of the reduced equations. An effect that differs in one experiment, or a target
+that was not set as declared, changes their covariance there. Each variance and each correlation (on Fisher's
+scale) is held against its weighted mean over the experiments. Its variance has two parts: sampling, from the
+pooled higher moments, and the uncertainty of the equations along the directions that the experiment moved.
 
-The worst of thousands of such tests lies far in the tail, where one heavy-tailed row would decide it. So where
-there are rows, the residuals are first clipped.
+The worst of thousands of such tests lies far in the tail, where one heavy-tailed row would decide it. So
+where there are rows, the residuals are first clipped.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -17,8 +18,8 @@ from scipy.special import chdtrc, chdtri
 from ...arrays import Floats, Ints, Mask
 from ...inference.wald import ratio
 from ...study.sources import Sources
-from .cells import TIE, Cell, shares, worst_cells
-from .clipped import Moments, clipped_moments
+from .cells import TIE, Cell, is_passive, shares, worst_cells
+from .clipped import clipped_moments
 from .responses import Reduced
 
 VARIANCE_NULL = "the error of {variable} has the same variance as in the other experiments"
@@ -120,27 +121,30 @@ class Errors:
         self.spread = np.sqrt(np.maximum(np.diag(self.pooled), 0))
         self.usable &= self.spread > 0
         self.spread[self.spread == 0] = 1
+        self.mixing = self.weights / self.spread[:, None]
+        self.targets = np.flatnonzero((~study.design.free).any(0))
         self.correlation = np.clip(self.pooled / np.outer(self.spread, self.spread), -1, 1)
 
     def families(self, upstream: Mask) -> list[Alike]:
-        """The tests of the variances and of the correlations. A pair is named by its variable further down."""
+        """The tests of the variances and the correlations. A pair is named by its variable further down."""
         study, rho = self.sources.study, self.correlation
         if not (self.usable.sum(0) > 1).any():
             return []
-        mixing, count = self.weights / self.spread[:, None], len(rho)
+        mixing, count = self.mixing, len(rho)
         plain, carried = np.full((2, len(self.usable), count, count), np.nan)
-        bias, usable, doubt = np.zeros(self.usable.shape), self.usable.copy(), self._doubt()
-        for k in np.flatnonzero(usable.any(1)):
+        bias, doubt = np.zeros(self.usable.shape), self._doubt()
+        usable, doubt = self.usable & np.isfinite(doubt).all((1, 2)), np.nan_to_num(doubt)
+        for k in np.flatnonzero(usable.any(1)).tolist():
             plain[k] = self.sources.times_left(k, mixing) @ mixing.T / self.sources.spare[k]
-            carried[k], bias[k], curvature = self._carried(k, plain[k], doubt)
+            carried[k], bias[k], curvature = self._carried(k, doubt)
             usable[k] &= curvature * self.spare[k] / 2 < MOST_CURVATURE**2
         usable &= usable.sum(0) > 1
-        scales = np.where(usable, 1 / np.sqrt(1 + bias), 0)
+        scales = np.where(usable, 1 / np.sqrt(1 + abs(bias)), 0)
         plain *= scales[:, :, None] * scales[:, None]
-        moments: Moments = clipped_moments(self.sources, mixing, scales, plain)
+        moments = clipped_moments(self.sources, mixing, scales, plain)
 
         each, weights = np.arange(count), shares(rho * usable.any(0))
-        passive = (study.design.free & ~study.design.pushed).all(1)
+        passive = is_passive(study.design)
         variances = Alike(
             "variance",
             VARIANCE_NULL,
@@ -159,7 +163,7 @@ class Errors:
             CORRELATION_NULL,
             np.where(usable[:, j] & usable[:, i], moments.fisher[:, j, i], np.nan),
             moments.fisher_variances[:, j, i] + carried[:, j, i],
-            np.zeros((len(usable), len(j))),
+            moments.fisher_thirds[:, j, i],
             j,
             i,
             weights[j] * weights[i],
@@ -167,33 +171,44 @@ class Errors:
         )
         return [variances, correlations]
 
-    def _doubt(self) -> Floats:
-        """For each equation, the covariance of its errors in responding to a push on each moved residual."""
-        self.moved = np.flatnonzero((~self.sources.study.design.free).any(0))
-        self.response = np.linalg.pinv(self.weights / self.spread[:, None])[:, self.moved]
-        doubt = np.zeros((len(self.weights), len(self.moved), len(self.moved)))
-        for j, part in self.reduced.items():
-            if len(causes := part.equation.causes) and len(self.moved):
-                functions = part.equation.projection.widen(self.response[causes].T @ part.equation.influence)
-                doubt[j] = part.noise.covariance(functions)[0] / self.spread[j] ** 2
-        self.usable &= np.isfinite(doubt).all((1, 2))
-        return np.nan_to_num(doubt)
+    @cached_property
+    def _response(self) -> Floats:
+        """How the variables follow a push on each standardised residual."""
+        return np.linalg.pinv(self.mixing)
 
-    def _carried(self, k: int, covariance: Floats, doubt: Floats) -> tuple[Floats, Floats, Floats]:
+    @cached_property
+    def _natural(self) -> Floats:
+        """The variables' covariance without interventions: as seen, or else as the equations imply."""
+        passive = self.sources.study.design.free.all(1) & (self.spare >= FEWEST_ROWS)
+        if passive.any():
+            return self.sources.left(passive) / self.sources.spare[passive].sum()
+        return self._response @ self.correlation @ self._response.T
+
+    def _doubt(self) -> Floats:
+        """For each equation, the covariance of its errors in responding to a push on each target."""
+        doubt = np.zeros((len(self.mixing), len(self.targets), len(self.targets)))
+        for j, part in self.reduced.items():
+            if len(causes := part.equation.causes) and len(self.targets):
+                functions = self._response[np.ix_(causes, self.targets)].T @ part.equation.influence
+                doubt[j] = part.noise.covariance(part.equation.projection.widen(functions))[0]
+        return doubt / self.spread[:, None, None] ** 2
+
+    def _carried(self, k: int, doubt: Floats) -> tuple[Floats, Floats, Floats]:
         """What the equations' errors add in experiment k: variances, a bias, and the variance of that bias.
 
-        With ε an equation's error in responding to the targets S, and G the change in the covariances of the
-        targets' residuals, entry (j, l) moves by ``ε_j G_l + ε_l G_j + ε_j D ε_l``. D is the covariance of the push.
+        Let ε be an equation's error in responding to the push on the targets, G the covariance of that push
+        with the residuals, and D its own. Entry (j, l) moves by ``ε_j G_l + ε_l G_j + ε_j D ε_l``.
         """
-        study, rho = self.sources.study, self.correlation
-        at = np.flatnonzero(~study.design.free[k, self.moved])
-        targets, doubt = self.moved[at], doubt[:, at][:, :, at]
-        change = (covariance - rho)[targets].T
-        cut = study.design.cut[k, targets]
-        undo = np.linalg.pinv(self.response[np.ix_(targets, at)])[:, cut]
-        natural = study.scatter[np.ix_(targets[cut], targets[cut])] / self.sources.weights.sum()
-        push = undo @ natural @ undo.T + np.diag(abs(np.diag(change[targets])) * ~cut)
-        second = doubt @ push
+        design, rho = self.sources.study.design, self.correlation
+        at = np.flatnonzero(~design.free[k, self.targets])
+        targets, doubt = self.targets[at], doubt[:, at][:, :, at]
+        block, cut = np.ix_(targets, targets), design.cut[k, targets]
+        undo = np.linalg.pinv(self._response[block])
+        seen = self.sources.times_left(k, np.eye(len(rho))[targets]) / self.sources.spare[k]
+        gap = seen - self._natural[targets]
+        change = self.mixing @ gap.T @ undo.T
+        push = self._natural[block] * np.outer(cut, cut) + np.diag(abs(np.diag(gap[:, targets])) * ~cut)
+        second = doubt @ (undo @ push @ undo.T)
         bias, curvature = np.einsum("jss->j", second), 2 * np.einsum("jst,jts->j", second, second)
 
         sizes, directions = np.linalg.eigh(doubt)

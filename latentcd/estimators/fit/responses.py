@@ -2,8 +2,8 @@
 
 Each variable is fitted, by two-stage least squares, on all that was moved in the experiments that leave it
 free. Leaving the unmoved variables out keeps a system linear, so this equation holds in partial designs too,
-and no selected graph enters. Where there are more levers than it needs, its residual must be unrelated to each
-of them. This is the over-identification test of Sargan and Hansen, taken apart by experiment.
+and no selected graph enters. Where there are more levers than it needs, its residual must be unrelated to
+each of them. This is the over-identification test of Sargan and Hansen, taken apart by experiment.
 """
 
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from ...inference.noise import Noise, noises
 from ...inference.wald import f_tail, ratio
 from ...study.sources import Role, Sources
 from ..equations import Equation, Projection, span
-from ..identification import ZERO, _GenericModel
-from .cells import TIE, Cell, shares
+from ..identification import ZERO, GenericModel
+from .cells import TIE, Cell, is_passive, shares
 
 NULL = "{variable} responds to this experiment only through the effects that the other experiments show"
 # An experiment with less leverage than this on a restriction has no say in it.
@@ -41,7 +41,7 @@ class Reduced:
 def reduced_equations(sources: Sources, allowed: Mask) -> dict[int, Reduced]:
     """The reduced equation of each variable that some experiment leaves free."""
     levers, design = sources.levers, sources.study.design
-    effects = _GenericModel(levers, allowed).effects
+    effects = GenericModel(levers, allowed).effects
     moved = any_product(design.free.T, ~design.free) | any_product(levers.valid.T, levers.targets)
     parts = {}
     for j in np.flatnonzero(design.free.any(0)).tolist():
@@ -110,8 +110,7 @@ class _Restrictions:
         self.owner = np.where(
             sources.role[projection.live] <= Role.SET, sources.experiment[projection.live], -1
         )
-        design = sources.study.design
-        self.passive = (design.free & ~design.pushed).all(1)
+        self.passive = is_passive(sources.study.design)
 
     @cached_property
     def first(self) -> list[tuple[Cell, Floats]]:
@@ -135,7 +134,8 @@ class _Restrictions:
             rest = [cell for cell, _ in tests if cell is not worst]
             tests = self._test(space, np.array([cell.experiment for cell in rest], int))
             after = {cell.experiment for cell, _ in tests}
-            # An experiment that differs from the worst and from nothing else may just as well be the wrong one.
+            # An experiment that differs from the worst and from nothing else may just as well be the wrong
+            # one.
             tied = [worst] + [
                 cell
                 for cell in rest

@@ -1,8 +1,9 @@
 """Was a "randomized" target in truth held fixed, so that its spread is only measurement noise?
 
 Then no variable follows its spread, although its mean has moved and other means have moved with it. A batch
-offset on a target without effects looks the same. So one of two further signs is needed: the spread is far
-narrower than the target's own noise, or the variables that moved have changed in variance as holding it predicts.
+offset on a target without effects looks the same. So one further sign is needed: the spread is far narrower
+than the target's own noise, the variables that moved have changed in variance as holding it predicts, or the
+experiment has failed another test.
 """
 
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ SILENT = 0.01
 DISPLACED = 4.0
 # A spread is narrow below this share of what the other variables leave of the target's usual spread.
 NARROW = 0.5
+# With more variables, or too few rows, each variable is taken by itself.
+MOST_INVERTED = 200
 
 
 class Spreads:
@@ -32,12 +35,12 @@ class Spreads:
 
     name, null = "spread", NULL
 
-    def __init__(self, sources: Sources) -> None:
-        self.sources = sources
+    def __init__(self, sources: Sources, failed: set[int]) -> None:
+        self.sources, self.failed = sources, failed
         design = sources.study.design
         plain = design.randomized.any(1) & ~(design.displaced | design.pushed).any(1) & design.has_means
-        self.silent = [k for k in np.flatnonzero(plain).tolist() if self._is_silent(k)]
-        self.suspects = [suspect for k in self.silent if (suspect := self._suspect(k))]
+        silent = [k for k in np.flatnonzero(plain).tolist() if self._is_silent(k)]
+        self.suspects = [suspect for k in silent if (suspect := self._suspect(k))]
         self.count = float(len(self.suspects))
 
     def cells(self, threshold: float) -> list[Cell]:
@@ -47,7 +50,7 @@ class Spreads:
         cells = []
         for at, suspect in enumerate(self.suspects):
             p_value = suspect.moved
-            if not suspect.narrow:
+            if not (suspect.narrow or suspect.experiment in self.failed):
                 noise = sum(self._noise(k, sums[k], at) for k in (suspect.experiment, suspect.baseline))
                 p_value = max(p_value, float(ndtr(-suspect.change / np.sqrt(noise))))
             cells.append(
@@ -103,7 +106,7 @@ class Spreads:
             return None
         usual, here = (study.blocks[m].scatter()[:count, :count] / study.blocks[m].weight for m in (b, k))
         direction, own = gap * free, usual[target, target]
-        if sizes[b] > 5 * count:
+        if sizes[b] > 5 * count and count <= MOST_INVERTED:
             own = 1 / np.linalg.pinv(usual, hermitian=True)[target, target]
             direction[free] = np.linalg.lstsq((usual + here)[np.ix_(free, free)], gap[free])[0]
         held = direction - np.eye(1, count, target)[0] * (direction @ gap) / gap[target]
