@@ -59,6 +59,8 @@ class Groups:
         The rest of the scatter, and its degrees of freedom.
     fixed
         N x columns: the coefficients of exogenous columns, which every model has.
+    first_own
+        The first of the columns that belong to one experiment.
     """
 
     cut: Mask
@@ -68,6 +70,7 @@ class Groups:
     residual: Floats
     df: Floats
     fixed: Mask
+    first_own: int
     weighted: bool
 
     @classmethod
@@ -91,7 +94,10 @@ class Groups:
                 explained[at] += np.outer(block.n * centre, centre)
             rank[at] += len(factor) + design.compared[k]
             df[at] += block.n - 1 - len(factor)
-        return cls(patterns[:, :n], patterns[:, n:], explained, rank, residual, df, fixed, study.weighted)
+        first_own = n + study.n_controls + int(design.compared.any())
+        return cls(
+            patterns[:, :n], patterns[:, n:], explained, rank, residual, df, fixed, first_own, study.weighted
+        )
 
     def discounted(self, explained: float, residual: float) -> "Groups":
         """The same moments, from as many fewer rows as these two design effects say."""

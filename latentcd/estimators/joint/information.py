@@ -14,7 +14,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...arrays import Floats, Ints
-from ...graphs.order import components
 from .groups import Groups
 from .likelihood import times_reduced
 from .model import Entries, Model
@@ -56,9 +55,8 @@ class Information:
         np.multiply(weights, self.G, out=Y[:, :, width:])
         Y[:, width:, :width] = Y[:, :width, width:].mT
 
-        district = components(model.omega != 0)
-        self._joined = district[:, None] == district
-        self._reached = np.vstack([(np.abs(self.G[:, :width]).max(0) > NEGLIGIBLE), self._joined]).T
+        self._reached = (np.maximum(self.G.max(0), -self.G.min(0)) > NEGLIGIBLE).T
+        self._joined = self._reached[:, width:]
 
     def between(self, left: Entries, right: Entries) -> Floats:
         """The matrix of `left`, which is sorted by row, against `right`."""

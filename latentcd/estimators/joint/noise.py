@@ -79,7 +79,8 @@ def levelled(groups: Groups, residuals: Floats, temper: float) -> Groups:
     if len(judged) < 2 or (groups.n_variables <= FEWEST_FOR_LEVEL and not groups.weighted):
         return groups
     df, measured = groups.df[judged], measured[judged]
-    squares = ((residuals @ groups.residual[judged]) * residuals).sum(2) * measured
+    n = groups.n_variables
+    squares = ((residuals @ groups.residual[judged, :n, :n]) * residuals).sum(2) * measured
     relative = ratio(squares / df[:, None], ratio(squares.sum(0), df @ measured))
     # The median of a chi-square lies below its mean (Wilson and Hilferty).
     level = np.ma.median(np.ma.array(relative, mask=~measured), axis=1).data / (1 - 2 / (9 * df.clip(1))) ** 3

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
-from ...graphs.order import closure
-from .information import Information
+from .information import NEGLIGIBLE, Information
 from .model import pair_entries
 from .prior import CONFOUNDER, EDGE, Prior, size_likelihoods
 from .scoring import Fit
@@ -99,7 +98,7 @@ class Readings:
         self._volume = -np.log(determinant) / 2
 
     @cached_property
-    def _unit(self) -> Floats:
+    def unit(self) -> Floats:
         """Pairs x 3: what turns an entry into a size."""
         sd = np.sqrt(self.model.omega.diagonal())
         first, second = sd[self.first], sd[self.second]
@@ -107,7 +106,7 @@ class Readings:
 
     @cached_property
     def _sizes(self) -> Floats:
-        unit = self._unit[:, ENTRY_OF]
+        unit = self.unit[:, ENTRY_OF]
         return size_likelihoods(
             self.estimate[:, READING_OF, ENTRY_OF] * unit, self.variance[:, READING_OF, ENTRY_OF] * unit**2
         )
@@ -116,7 +115,7 @@ class Readings:
     def _loops(self) -> Mask:
         """Pairs x 3: the edges that a path through other variables leads back from."""
         edges = self.model.edges
-        reach = closure(edges) & ~np.eye(len(edges), dtype=bool)
+        reach = (abs(self.model.mixing) > NEGLIGIBLE) & ~np.eye(len(edges), dtype=bool)
         indirect = edges.astype(np.float32) @ reach.astype(np.float32) > 0
         return np.stack(
             [indirect[self.first, self.second], indirect[self.second, self.first], self.first < 0], 1
@@ -129,7 +128,7 @@ class Readings:
         barred = np.where(READINGS, ~self.open[:, None], self.required[:, None]).any(2)
         cost = np.where(barred, np.inf, np.where(closes, self.rules.loop_cost, 0))
         temper = self.temper[:, None]
-        width = np.log(np.sqrt(2 * np.pi * temper) * self._unit) @ READINGS.T
+        width = np.log(np.sqrt(2 * np.pi * temper) * self.unit) @ READINGS.T
         return self.gain / (2 * temper) + self._volume + width - cost
 
     def _densities(self, prior: Prior) -> Floats:
@@ -164,7 +163,7 @@ class Readings:
     def entry_log_odds(self, prior: Prior, at: Ints, estimate: Floats, variance: Floats) -> Floats:
         """What the entries numbered `at` add to the log posterior, apart from the deviance that they save."""
         pair, entry = np.divmod(at, 3)
-        unit = self._unit[pair, entry]
+        unit = self.unit[pair, entry]
         variance = variance * self.temper[pair] * unit**2
         density = (size_likelihoods(estimate * unit, variance) * prior.odds(KINDS[entry])).sum(1)
         cost = np.where(self._loops[pair, entry], self.rules.loop_cost, 0)

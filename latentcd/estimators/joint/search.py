@@ -70,6 +70,8 @@ class Position:
         model = self.fit.model
         ratios = abs(model.values)
         ratios[model.entries] /= np.sqrt(self.covariance.diagonal())
+        ratios[:, : model.n_variables] /= np.sqrt(self.rules.temper)
+        ratios[:, model.width :] /= np.sqrt(self.rules.temper)
         return ratios
 
     def moves(self, prior: Prior) -> list[Move]:
@@ -127,10 +129,10 @@ class Search:
     def model(self) -> Model:
         return self.position.fit.model
 
-    def run(self) -> None:
+    def run(self, sweeps: int) -> None:
         """Climb, learn the prior, and climb again until both stand still."""
         self.tried.add(self.model.active.tobytes())
-        for _ in range(MOST_SWEEPS):
+        for _ in range(sweeps):
             self.bar.update()
             if not self._sweep():
                 self.prior = self.position.readings.learn(self.prior)

@@ -57,7 +57,11 @@ def _forward(equation: Equation, sure: Mask, inflation: Floats) -> tuple[Floats,
 
 
 class Starts:
-    """Models with the first edges, and any pattern of covariances."""
+    """Models with the first edges, and any pattern of covariances.
+
+    `correlated` marks the pairs whose errors plainly are. `strength` is the sum of squares by which each
+    variable was moved, in units of its error variance.
+    """
 
     def __init__(self, groups: Groups, slopes: Floats, edges: Mask) -> None:
         n = groups.n_variables
@@ -74,8 +78,13 @@ class Starts:
         free = groups.free[:, :, None] * W
         self.omega = (free @ groups.residual @ free.mT).sum(0) / np.maximum(groups.together, 1e-300)
         sd = np.sqrt(self.omega.diagonal())
-        self.t_ratios = self.omega / np.outer(sd, sd) * np.sqrt(groups.together)
-        self.correlated = np.triu(abs(self.t_ratios) > CORRELATED, 1)
+        t_ratios = self.omega / np.outer(sd, sd) * np.sqrt(groups.together)
+        self.correlated = np.triu(abs(t_ratios) > CORRELATED, 1)
+
+        pushes = self.coefficients[:, groups.first_own :]
+        own = groups.explained[:, groups.first_own :, groups.first_own :].sum(0)
+        moved = (groups.explained.diagonal(0, 1, 2)[:, :n] * ~groups.free).sum(0)
+        self.strength = (moved + ((pushes @ own) * pushes).sum(1)) / sd**2
 
     def model(self, confounded: Mask) -> Model:
         return Model.of(self.coefficients, self.omega, self.slopes, confounded).definite()

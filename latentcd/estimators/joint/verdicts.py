@@ -1,108 +1,109 @@
-"""From the final model to a test, a probability and a verdict for every pair."""
+"""From the evidence on every entry to its verdict."""
 
-from dataclasses import dataclass
+from dataclasses import fields
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Mask
+from ...graphs.order import break_loops
 from ...inference.multiplicity import adjust
-from ...inference.wald import ratio, two_sided
+from ...inference.wald import two_sided
+from ...study.knowledge import Constraints
 from ..estimate import Status, Tests
-from .exchanges import exchanges
-from .model import pairs_of
-from .prior import Prior
-from .readings import BITS, READINGS, Readings, probabilities
-from .search import Position
+from ..identification import Identification
+from .evidence import Evidence
 
-# The pairs that the search did not weigh are taken so many at a time.
-CHUNK = 2000
-# A reading of a linked pair with this probability is still in the running.
+# A reading with this probability is still in the running.
 PLAUSIBLE = 0.1
+# Where the unpruned equation cannot bound an effect, only a reading this probable is reported.
+BEYOND_DOUBT = 0.97
+# No finding is more doubtful than this, however sure the others are.
+MOST_DOUBT = 1 / 3
 # The correction for multiplicity counts at least this share of the pairs as unlinked.
 FEWEST_NULLS = 0.25
+TABLES = [field.name for field in fields(Tests) if field.name != "sets"]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """Tables like the model's, NaN where there is no test.
+class Verdicts:
+    """The tests of the `edges` and of the confounded `pairs`; `df` holds each pair's degrees of freedom."""
 
-    `statistic` tests an entry against the rest of the model as it stands. `estimate` and `variance` of an
-    edge leave its pair's covariance free as well, so that a confounder which went undetected does not bias
-    them. `linked` is the probability that the pair has any entry.
-    """
+    def __init__(self, evidence: Evidence, plan: Identification, df: Floats, alpha: float) -> None:
+        n = len(df)
+        slopes, covariances = np.s_[:, :n], np.s_[:, -n:]
+        self.edges = Tests.blank(plan.edges, plan.edge_blame)
+        self.pairs = Tests.blank(plan.confounders, plan.confounder_blame)
+        _decide(self.edges, evidence, slopes, df.diagonal()[:, None], alpha)
+        _decide(self.pairs, evidence, covariances, df, alpha)
+        lower = np.tril_indices(n, -1)
+        for table in (getattr(self.pairs, name) for name in TABLES):
+            table[lower] = table.T[lower]
+        self.edge_probability = evidence.probability[slopes].copy()
+        self.pair_probability = _both_ways(evidence.probability[covariances])
+        self._linked = _both_ways(np.fmax(evidence.linked[slopes], evidence.linked[covariances])) >= 1 - alpha
 
-    estimate: Floats
-    variance: Floats
-    statistic: Floats
-    probability: Floats
-    linked: Floats
+    def obey(self, constraints: Constraints, fitted: Mask) -> None:
+        """Report the required edges, and no loop but those that were `fitted`."""
+        edges = self.edges
+        edges.status[constraints.required & (edges.status != Status.WEAK)] = Status.FOUND
+        if constraints.acyclic is not False:
+            edges.status[break_loops(edges.found, self.edge_probability, fitted)] = Status.CONFLICT
 
-    @classmethod
-    def of(cls, position: Position, prior: Prior) -> "Evidence":
-        evidence = cls(*np.full((5, *position.fit.model.values.shape), np.nan))
-        weighed = position.readings
-        evidence._enter(weighed, prior)
-        rest = pairs_of(position.rules.allowed)
-        rest[weighed.first, weighed.second] = False
-        chunk = np.where(rest, (np.cumsum(rest).reshape(rest.shape) - 1) // CHUNK, -1)
-        for number in range(chunk.max() + 1):
-            evidence._enter(position.read(chunk == number), prior)
-        return evidence
+    def heed_weak_interventions(self, unpruned: Tests, feeble: Mask) -> None:
+        """Keep the Anderson-Rubin verdicts and sets that the likelihood has no good ground to overrule.
 
-    def _enter(self, readings: Readings, prior: Prior) -> None:
-        pair, entry = np.arange(len(readings.current))[:, None], np.arange(3)
-        log_odds = readings.log_odds(prior)
-        # The rest of a pair is taken at its most probable reading, unless it has a loop that was not fitted.
-        best = np.where(log_odds.argmax(1) % 4 == readings.current % 4, log_odds.argmax(1), readings.current)
-        tested = best[:, None] | BITS
-        freed = tested | BITS[2]
-        statistic = ratio(readings.estimate, np.sqrt(readings.variance))[pair, tested, entry]
+        It has none for a `feeble` cause, whose edges it could tell from confounders by sparsity alone.
+        """
+        edges, probability = self.edges, self.edge_probability
+        listed = np.zeros_like(edges.found)
+        for at in unpruned.sets:
+            listed[at] = True
+        weak = unpruned.status == Status.WEAK
+        unsettled = (probability >= PLAUSIBLE) & ((probability < BEYOND_DOUBT) | ~edges.found)
+        doubtful = weak & (feeble | unsettled)
+        for name in TABLES:
+            getattr(edges, name)[doubtful] = getattr(unpruned, name)[doubtful]
+        unproven = feeble & listed & ~unpruned.found & edges.found
+        edges.status[unproven] = Status.AMBIGUOUS
+        # A Wald interval holds if it owes its precision to something other than the weak intervention.
+        kept = doubtful | listed & (weak | feeble) & (edges.std_error > unpruned.std_error / 2)
+        edges.sets.update({at: accepted for at, accepted in unpruned.sets.items() if kept[at]})
 
-        own = probabilities(log_odds)
-        adding, dropping = (
-            mass.reshape(-1, 3) * own[pair, readings.current[:, None]]
-            for mass in exchanges(readings, prior).mass(readings.active.size)
-        )
-        probability = (own @ READINGS + adding) / (1 + adding + dropping)
-        linked = np.maximum((1 - own[:, :1]) / (1 + dropping.min(1, keepdims=True)), probability)
-        for table, numbers in (
-            (self.estimate, readings.estimate[pair, freed, entry]),
-            (self.variance, readings.variance[pair, freed, entry]),
-            (self.statistic, statistic),
-            (self.probability, probability),
-            (self.linked, linked),
-        ):
-            table[readings.entries] = np.where(readings.open, numbers, np.nan)
+        open_ = edges.undetermined | edges.undetermined.T
+        sure = (self.pair_probability >= BEYOND_DOUBT) & ~_both_ways(edges.undetermined & feeble)
+        self.pairs.status[self.pairs.found & open_ & ~sure] = Status.AMBIGUOUS
+
+    def mark_ambiguous(self) -> None:
+        """Leave undetermined each plausible reading of the pairs that are linked, but have no finding."""
+        unexplained = self._linked & ~_both_ways(self.edges.found | self.pairs.found)
+        for tests, probability in ((self.edges, self.edge_probability), (self.pairs, self.pair_probability)):
+            open_ = unexplained & (probability >= PLAUSIBLE) & (tests.status == Status.NOT_DETECTED)
+            tests.status[open_] = Status.AMBIGUOUS
 
 
-def decide(evidence: Evidence, columns: slice, status: Ints, blame: Ints, df: Floats, alpha: float) -> Tests:
-    """The tests of the edges or of the covariances, which stand in these `columns` of the tables.
+def _decide(tests: Tests, evidence: Evidence, part: tuple[slice, slice], df: Floats, alpha: float) -> None:
+    """Fill `tests` from a `part` of the evidence's tables.
 
     The q-value is the larger of two false discovery rates: that of the p-values, which asks whether there is
     anything to find, and that of the probabilities, which asks whether this is the right reading of it.
     """
-    tests = Tests.blank(status, blame)
-    tests.estimate[:], tests.statistic[:] = evidence.estimate[:, columns], evidence.statistic[:, columns]
-    tests.std_error[:], tests.df[:] = np.sqrt(evidence.variance[:, columns]), df
+    tests.estimate[:], tests.statistic[:] = evidence.estimate[part], evidence.statistic[part]
+    tests.std_error[:], tests.df[:] = np.sqrt(evidence.variance[part]), df
     tests.p_value[:] = two_sided(tests.statistic, df)
     tested = tests.tested
     if tested.any():
-        doubt = 1 - evidence.probability[:, columns][tested]
+        doubt = 1 - evidence.probability[part][tested]
         nulls = max(FEWEST_NULLS, doubt.mean())
-        tests.q_value[tested] = np.maximum(nulls * adjust(tests.p_value[tested]), _share_wrong(doubt, alpha))
+        tests.q_value[tested] = np.maximum(nulls * adjust(tests.p_value[tested]), _share_wrong(doubt))
+    tests.status[(tests.status == Status.NOT_DETECTED) & ~tested] = Status.TOO_FEW
     tests.status[tests.q_value <= alpha] = Status.FOUND
-    return tests
 
 
-def _share_wrong(doubt: Floats, alpha: float) -> Floats:
-    """The expected share of wrong findings among those no more doubtful; what is likely wrong keeps its doubt."""
+def _share_wrong(doubt: Floats) -> Floats:
+    """The expected share of wrong findings among those no more doubtful; past `MOST_DOUBT`, the doubt."""
     ranked = np.sort(doubt)
     share = (np.cumsum(ranked) / np.arange(1, len(ranked) + 1))[np.searchsorted(ranked, doubt, "right") - 1]
-    return np.where(doubt < 0.5, share, doubt)
+    return np.where(doubt <= MOST_DOUBT, share, doubt)
 
 
-def mark_ambiguous(tests: Tests, probability: Floats, unexplained: Mask) -> None:
-    """Leave undetermined each plausible reading of the pairs that are linked, but have no finding."""
-    tests.status[unexplained & (probability >= PLAUSIBLE) & (tests.status == Status.NOT_DETECTED)] = (
-        Status.AMBIGUOUS
-    )
+def _both_ways(table: Floats) -> Floats:
+    return np.fmax(table, table.T)

@@ -1,0 +1,72 @@
+"""An estimate, a test and a probability for every entry, in the model or not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Floats
+from ...inference.wald import ratio
+from .exchanges import exchanges
+from .model import pairs_of
+from .prior import Prior
+from .readings import BITS, READINGS, Readings, probabilities
+from .search import Position
+
+# The pairs that the search did not weigh are taken so many at a time.
+CHUNK = 2000
+# Odds that take the rest of the model for granted are too sure of themselves, and are raised to this power.
+CAUTION = 0.75
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Tables like the model's, NaN where there is no test.
+
+    `statistic` tests an entry against the rest of the model as it stands. `estimate` and `variance` of an
+    edge leave its pair's covariance free as well, so that a confounder which went undetected does not bias
+    them. `linked` is the probability that the pair has any entry.
+    """
+
+    estimate: Floats
+    variance: Floats
+    statistic: Floats
+    probability: Floats
+    linked: Floats
+
+    @classmethod
+    def of(cls, position: Position, prior: Prior) -> "Evidence":
+        evidence = cls(*np.full((5, *position.fit.model.values.shape), np.nan))
+        weighed = position.readings
+        evidence._enter(weighed, prior)
+        rest = pairs_of(position.rules.allowed)
+        rest[weighed.first, weighed.second] = False
+        chunk = np.where(rest, (np.cumsum(rest).reshape(rest.shape) - 1) // CHUNK, -1)
+        for number in range(chunk.max() + 1):
+            evidence._enter(position.read(chunk == number), prior)
+        return evidence
+
+    def _enter(self, readings: Readings, prior: Prior) -> None:
+        pair, entry = np.arange(len(readings.current))[:, None], np.arange(3)
+        log_odds = readings.log_odds(prior)
+        # The rest of a pair is taken at its most probable reading, unless it has a loop that was not fitted.
+        best = np.where(log_odds.argmax(1) % 4 == readings.current % 4, log_odds.argmax(1), readings.current)
+        tested = best[:, None] | BITS
+        freed = tested | BITS[2]
+        statistic = ratio(readings.estimate, np.sqrt(readings.variance))[pair, tested, entry]
+
+        own = probabilities(log_odds)
+        adding, dropping = (
+            mass.reshape(-1, 3) * own[pair, readings.current[:, None]]
+            for mass in exchanges(readings, prior).mass(readings.active.size)
+        )
+        present, absent = own @ READINGS + adding, own @ ~READINGS + dropping
+        probability = present**CAUTION / (present**CAUTION + absent**CAUTION)
+        linked = np.maximum((1 - own[:, :1]) / (1 + dropping.min(1, keepdims=True)), probability)
+        for table, numbers in (
+            (self.estimate, readings.estimate[pair, freed, entry]),
+            (self.variance, readings.variance[pair, freed, entry]),
+            (self.statistic, statistic),
+            (self.probability, probability),
+            (self.linked, linked),
+        ):
+            table[readings.entries] = np.where(readings.open, numbers, np.nan)
