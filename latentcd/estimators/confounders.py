@@ -34,16 +34,15 @@ def find_confounders(
 ) -> tuple[Tests, Floats]:
     """The tests of all identified pairs, and the error variances."""
     count = len(plan.edges)
-    tests = Tests.blank(plan.confounders, plan.confounder_blame)
-    known = [j for j in fitted if not (plan.edges[j] >= Status.NEVER_FREE).any()]
-    kept = (edges.found | np.isin(edges.status, [Status.WEAK, Status.CONFLICT])) & plan.identified
-    pruned = {j: _Pruned(*fitted[j], kept[j]) for j in known}
+    tests, known = open_tests(plan, edges.undetermined.any(1))
+    kept = (edges.found | (edges.status == Status.CONFLICT)) & plan.identified
+    pruned = {j: _Pruned(*fitted[j], kept[j]) for j in fitted if known[j]}
     weights, restored = np.zeros((count, count)), np.zeros((count, count, count))
     for j, row in pruned.items():
         weights[j], restored[j] = row.equation.weights, row.restored
     base, _ = sources.covariance(weights)
     variances = np.where(weights.any(1), np.diag(base), np.nan)
-    testable = plan.confounders == Status.NOT_DETECTED
+    testable = tests.status == Status.NOT_DETECTED
     if not testable.any():
         return tests, variances
 
@@ -61,20 +60,21 @@ def find_confounders(
         parts.sum(0)[testable],
         combined_df(parts, dfs)[testable],
     )
-    settle_confounders(tests, edges, alpha)
+    decide(tests, alpha, symmetric=True)
     return tests, variances
 
 
-def settle_confounders(tests: Tests, edges: Tests, alpha: float, favoured: Mask | None = None) -> None:
-    """Decide each pair. One that is not found stays undetermined if an edge into either variable does."""
-    decide(tests, alpha, symmetric=True, favoured=favoured)
-    doubtful = edges.undetermined.any(1)
+def open_tests(plan: Identification, doubtful: Mask) -> tuple[Tests, Mask]:
+    """Blank confounder tests, and the variables whose rows of B are known.
+
+    The data may leave a row `doubtful` although the design identifies it; its pairs are undetermined too.
+    """
+    tests = Tests.blank(plan.confounders, plan.confounder_blame)
     unsure = (tests.status == Status.NOT_DETECTED) & (doubtful[:, None] | doubtful)
     first, second = np.sort(np.nonzero(unsure), axis=0)
-    tests.status[unsure], tests.blame[unsure] = (
-        Status.UNKNOWN_CAUSES,
-        np.where(doubtful[first], first, second),
-    )
+    tests.status[unsure] = Status.UNKNOWN_CAUSES
+    tests.blame[unsure] = np.where(doubtful[first], first, second)
+    return tests, ~doubtful & (plan.edges < Status.NEVER_FREE).all(1)
 
 
 def _against_partner(sources: Sources, restored: Floats) -> Floats:

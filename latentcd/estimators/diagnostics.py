@@ -9,9 +9,10 @@ from ..inference.noise import Noise, noises
 from ..inference.wald import f_tail, ratio, two_sided
 from ..study.knowledge import Constraints
 from ..study.sources import Sources
-from .equations import Equation, Projection, fit_equations, span
+from .equations import Equation, Projection, span
 from .estimate import Estimate, Status
 from .identification import identify
+from .system import fit_equations
 from .weak import robust_f, robust_strength
 
 # Robust diagnostics cost a pass over the rows per coefficient, so there is a limit to the coefficients.

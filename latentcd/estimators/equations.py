@@ -11,10 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import Floats, Ints, Mask
-from ..inference.noise import Noise, Residual, noises
+from ..inference.noise import Noise, Residual
 from ..inference.wald import ratio
 from ..study.sources import Role, Sources
-from .identification import Identification
 
 # A singular value this far below the largest is rounding error.
 SINGULAR = 1e-10
@@ -208,60 +207,6 @@ class Equation:
         left = np.einsum("pn,pn->p", self.conditional @ projection.unexplained, self.conditional)
         noise = np.diag(self.bread) * np.maximum(left, 0) * self.spare_instruments
         return np.where(self.lost, 0, ratio(np.full(len(left), max(projection.first_stage_df, 1)), noise))
-
-
-def fit_equations(sources: Sources, plan: Identification) -> dict[int, tuple[Equation, Noise]]:
-    """Every equation that some experiment leaves free, on its identified causes, with its noise."""
-    rows = np.flatnonzero(sources.study.design.free.any(0) & ~plan.residuals.any(1))
-    equations = [
-        Projection.of(sources, j, plan.usable[j]).fit(np.flatnonzero(plan.identified[j])) for j in rows
-    ]
-    pairs = zip(equations, noises(sources, [equation.residual for equation in equations]), strict=True)
-    fitted = dict(zip(rows.tolist(), pairs, strict=True))
-    waiting = np.flatnonzero(plan.residuals.any(1)).tolist()
-    while waiting:
-        j = next(j for j in waiting if all(p in fitted for p in np.flatnonzero(plan.residuals[j])))
-        fitted[j] = _fit_with_residuals(sources, plan, j, fitted)
-        waiting.remove(j)
-    return dict(sorted(fitted.items()))
-
-
-def _fit_with_residuals(
-    sources: Sources, plan: Identification, j: int, fitted: dict[int, tuple[Equation, Noise]]
-) -> tuple[Equation, Noise]:
-    """Equation j with the residuals of its unconfounded parents as further instruments.
-
-    Those residuals are estimates, and the noise carries their uncertainty.
-    """
-    free = sources.study.design.free
-    parents = np.flatnonzero(plan.residuals[j])
-    combinations = np.array([fitted[p][0].weights for p in parents]).T
-    extra = {int(k): combinations[:, free[k, parents]] for k in np.flatnonzero(free[:, j])}
-    extended = Sources(sources.study, sources.levers, extra)
-    equation = Projection.of(extended, j, plan.usable[j]).fit(np.flatnonzero(plan.identified[j]))
-    (noise,) = noises(extended, [equation.residual])
-
-    count = len(combinations)
-    slopes = np.zeros((len(parents), count, len(extended)))
-    for k, used in extra.items():
-        basis = extended.bases[k]
-        at = np.flatnonzero(basis.roles == Role.EXTRA)
-        if len(at):
-            # Write each extra source in terms of the parents' residuals, to see how it moves with theirs.
-            shares = np.linalg.lstsq(
-                sources.times_left(k, used.T).T, sources.times_left(k, basis.mix[:count, at - 1].T).T
-            )[0]
-            leverage = sources.times_left(k, equation.weights[None])[0]
-            slopes[np.ix_(free[k, parents], range(count), extended.start[k] + at)] = (
-                shares[:, None] * leverage[:, None]
-            )
-    for p, slope in zip(parents, slopes, strict=True):
-        parent, parent_noise = fitted[p]
-        if len(parent.causes):
-            covariance = np.nan_to_num(parent_noise.covariance(parent.projection.widen(parent.influence))[0])
-            sizes, directions = np.linalg.eigh(covariance)
-            noise = noise.plus((directions * np.sqrt(np.maximum(sizes, 0))).T @ slope[parent.causes])
-    return equation, noise
 
 
 def rescaled(noise: Noise, before: Equation, after: Equation) -> Noise:

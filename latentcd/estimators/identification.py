@@ -83,7 +83,7 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     lacking = (parents & ~levers.separates).any(1)
     reach = closure(possible) if lacking.any() or constraints.unconfounded.any() else possible
 
-    generic = _GenericModel(levers, possible)
+    generic = GenericModel(levers, possible)
     unmoved = parents & ~any_product(levers.valid.T, levers.targets)
     # Where every lever has one target and that target may be a parent, the pair condition is the rank condition.
     simple = (levers.cause >= 0) | ~levers.targets.any(1)
@@ -92,13 +92,17 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     if lacking.any():
         _drop_mediated(identified, usable, lacking & ~by_rank, levers, reach)
     for j in np.flatnonzero(by_rank):
-        identified[j], usable[j], _ = generic.solve(j, parents[j], np.zeros_like(lacking))
+        identified[j], usable[j], _ = generic.solve(
+            j, parents[j], np.zeros_like(lacking), constraints.unconfounded
+        )
 
     offered = parents & constraints.unconfounded & ~reach.T & design_pairs(design)
     offered &= design.n_variables <= MOST_FOR_RANK
     for j in np.argsort(reach.sum(1) - reach.diagonal(), kind="stable"):
         if (known := offered[j]).any() and (known := known & (identified == parents).all(1)).any():
-            identified[j], usable[j], residuals[j] = generic.solve(j, parents[j], known)
+            identified[j], usable[j], residuals[j] = generic.solve(
+                j, parents[j], known, constraints.unconfounded
+            )
 
     edges = np.where(allowed, Status.AGAINST_ORDER, Status.EXCLUDED).astype(np.int8)
     edges[identified] = Status.NOT_DETECTED
@@ -164,7 +168,7 @@ def _confounders(design: Design, constraints: Constraints, known: Mask) -> tuple
 
 
 @dataclass(frozen=True)
-class _GenericModel:
+class GenericModel:
     """A model with a random coefficient on every possible edge."""
 
     levers: Levers
@@ -192,17 +196,21 @@ class _GenericModel:
             effects[levers.experiment == k] = self._effect(k, effects[levers.experiment == k])
         return effects
 
-    def solve(self, j: int, parents: Mask, residuals: Mask) -> tuple[Mask, Mask, Mask]:
+    def solve(self, j: int, parents: Mask, residuals: Mask, unconfounded: Mask) -> tuple[Mask, Mask, Mask]:
         """The parents of j that are identified, and the levers and residuals to use for them.
 
         A lever that may move an unidentified parent is set aside, and the rest are tried again.
         """
         design = self.levers.design
-        rows = [self.effects]
+        rows, widest = [self.effects], [self.effects]
         for p in np.flatnonzero(residuals):
+            # A residual goes with every error that may be confounded with it.
+            errors = np.random.default_rng(p).uniform(0.1, 0.5, (1, len(parents))) * ~unconfounded[p]
             both = np.flatnonzero(design.free[:, j] & design.free[:, p])
-            rows.append(self._effect(both[design.cut[both].sum(1).argmin()], np.eye(1, len(parents), p)))
-        system = np.vstack(rows)
+            k = both[design.cut[both].sum(1).argmin()]
+            rows.append(self._effect(k, errors * ~design.cut[k]))
+            widest.append(errors @ self.response.T)
+        system, touches = np.vstack(rows), abs(np.vstack(widest)) > ZERO
         is_mean = np.append(self.levers.is_mean, np.zeros(residuals.sum(), bool))
         usable = np.append(self.levers.valid[:, j], np.ones(residuals.sum(), bool))
         kept = parents.copy()
@@ -217,7 +225,7 @@ class _GenericModel:
             if fixed.all():
                 break
             kept[kept] = fixed
-            usable &= ~(abs(system[:, parents & ~kept]) > ZERO).any(1)
+            usable &= ~touches[:, parents & ~kept].any(1)
         chosen = residuals.copy()
         chosen[residuals] = usable[len(self.effects) :]
         return kept, usable[: len(self.effects)], chosen

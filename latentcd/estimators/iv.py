@@ -14,11 +14,11 @@ from ..study.knowledge import Constraints
 from ..study.sources import Sources
 from .confounders import find_confounders
 from .decisions import clear, decide, settle_edges
-from .equations import fit_equations
 from .estimate import Estimate, Tests
 from .identification import MOST_FOR_RANK, Identification, identify
 from .order import order_tests
 from .screened import ScreenedSystem
+from .system import fit_equations
 from .weak import enter_equation
 
 # Past this many variables the noise of N - 1 regressors outweighs the signal, and parents are screened first.

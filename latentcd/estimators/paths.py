@@ -20,10 +20,10 @@ from ..study.knowledge import Constraints
 from ..study.sources import Sources
 from .confounders import find_confounders
 from .decisions import clear, decide, enter, settle_edges
-from .equations import fit_equations
 from .estimate import Estimate, Status, Tests
 from .identification import Identification
 from .order import order_tests
+from .system import fit_equations
 
 # Each pair keeps a row of N weights, and each equation is refitted for the confounders.
 MOST_VARIABLES = 300

@@ -14,7 +14,7 @@ from ..inference.products import normal_variance, product_variance
 from ..inference.slopes import Contrasts
 from ..inference.wald import combined_df, f_critical, f_tail, ratio
 from ..study.sources import Sources
-from .confounders import settle_confounders
+from .confounders import open_tests
 from .decisions import decide, enter
 from .estimate import Status, Tests
 from .identification import Identification
@@ -58,6 +58,7 @@ class ScreenedSystem:
         self.neighbours = closeness > NEIGHBOUR_Z
         self.rows = [self._screen(j, closeness[j]) for j in range(len(possible))]
         self.weights = sparse.csr_array(np.array([row.weights for row in self.rows]))
+        self.kept = (self.weights != 0).toarray() & possible
         own, _ = contrasts.variances(self.weights)
         self.spread = np.sqrt(own.T, order="C")
         self.variance, self.df = contrasts.pooled_variance(own, used)
@@ -88,16 +89,15 @@ class ScreenedSystem:
 
     def _allow_for_weak(self, variances: Floats) -> None:
         """Where a cause moved too little, let the error variance follow the coefficient under test."""
-        weak, edges = self.weak & ~np.isnan(self.df), self.edges
-        if not weak.any():
+        if not self.weak.any():
             return
+        edges, mixed, spread = self.edges, self.weights @ self.covariance, np.diag(self.covariance)
+        noises = self.weights.multiply(mixed).sum(1)
+        # A weak cause in an equation also weakens those that act through it.
+        blurred = (self.weak & self.kept).any(1)[:, None] & (WEAK_F * variances * spread > noises[:, None])
+        weak = (self.weak | blurred & self.possible) & ~np.isnan(self.df)
         effect, cause = np.nonzero(weak)
-        mixed = self.weights @ self.covariance
-        noise, with_cause, own = (
-            self.weights.multiply(mixed).sum(1)[effect],
-            mixed[weak],
-            np.diag(self.covariance)[cause],
-        )
+        noise, with_cause, own = noises[effect], mixed[weak], spread[cause]
         # With the cause taken out of the residual, its variance at coefficient t is zero - 2 t slope + t² own.
         held = -self.weights[effect, cause]
         zero, slope = noise + 2 * held * with_cause + held**2 * own, with_cause + held * own
@@ -111,10 +111,10 @@ class ScreenedSystem:
 
     def confounders(self, plan: Identification) -> tuple[Tests, Floats]:
         """The confounder tests, with both edges of each pair restored, and the error variances."""
-        tests = Tests.blank(plan.confounders, plan.confounder_blame)
+        tests, known = open_tests(plan, (self.edges.undetermined & self.kept).any(1))
         base, partner = self.sources.covariance(self.weights)
-        variances = np.where((plan.edges >= Status.NEVER_FREE).any(1), np.nan, np.diag(base))
-        testable = plan.confounders == Status.NOT_DETECTED
+        variances = np.where(known, np.diag(base), np.nan)
+        testable = tests.status == Status.NOT_DETECTED
         if not testable.any():
             return tests, variances
         explained, carried = np.zeros((2, *base.shape))
@@ -131,8 +131,12 @@ class ScreenedSystem:
         enter(
             tests, testable, (base - explained - explained.T)[testable], parts.sum(0), combined_df(parts, dfs)
         )
-        settle_confounders(
-            tests, self.edges, self.alpha, self.neighbours & (sampling < 0.2 * (carried + carried.T))
+        # The partial correlations are independent of a test only as far as the edges dominate its variance.
+        decide(
+            tests,
+            self.alpha,
+            symmetric=True,
+            favoured=self.neighbours & (sampling < 0.2 * (carried + carried.T)),
         )
         return tests, variances
 

@@ -15,11 +15,11 @@ from ..inference.wald import combined_df, ratio
 from ..study.knowledge import Constraints
 from ..study.sources import Role, Sources
 from .decisions import decide, enter
-from .equations import fit_equations
 from .estimate import Estimate, Status, Tests
 from .identification import Identification, identify
 from .iv import is_screened
 from .order import slope_tests
+from .system import fit_equations
 
 
 def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate, alpha: float) -> Tests:

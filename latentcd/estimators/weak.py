@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Floats, Mask
 from ..inference import anderson_rubin
+from ..inference.allowance import SLOPE_KURTOSIS
 from ..inference.anderson_rubin import WHOLE_LINE
 from ..inference.noise import Noise, noises
 from ..inference.wald import f_critical, f_tail, ratio
@@ -40,7 +41,11 @@ def enter_equation(tests: Tests, equation: Equation, noise: Noise, alpha: float)
         return
     if equation.lost.any() or projection.first_stage_df < 1:
         statistics, sets = np.zeros(len(causes)), [WHOLE_LINE] * int(weak.sum())
-    elif robust and len(causes) == 1 and projection.n_instruments <= min(FEW_INSTRUMENTS, df[0] / 2):
+    elif (
+        robust
+        and len(causes) == 1
+        and projection.n_instruments <= min(FEW_INSTRUMENTS, df[0] / SLOPE_KURTOSIS - 1)
+    ):
         statistics, sets, df = _exact_robust(equation, alpha)
     else:
         df = np.minimum(df, projection.first_stage_df)
@@ -87,20 +92,23 @@ def robust_strength(equation: Equation) -> tuple[Floats, Floats]:
 def _exact_robust(equation: Equation, alpha: float) -> tuple[Floats, list[anderson_rubin.Intervals], Floats]:
     projection = equation.projection
     outcome, regressor = np.eye(len(equation.weights))[[projection.effect, equation.causes[0]]]
-    # The variance is taken under each null, which holds the level better in small samples than a Wald form.
-    residuals = [projection.residual(outcome - b * regressor, 0) for b in (-1, 0, 1)]
-    space = projection.widen(projection.instruments)
+    residuals = [projection.first_stage(outcome - b * regressor) for b in (-1, 0, 1)]
+    space, count = projection.widen(projection.instruments), projection.n_instruments
     (below, df), (centre, _), (above, _) = (
         noise.covariance(space) for noise in noises(projection.sources, residuals)
     )
+    # The Wald form rejects too often in small samples. Hotelling's law, with the degrees of freedom that a
+    # robust covariance really has, mends that.
+    df = max(df / SLOPE_KURTOSIS, count)
+    widened = df / (df - count + 1)
     statistic, accepted = anderson_rubin.robust(
         projection.instruments @ projection.explained @ outcome,
         projection.instruments @ projection.explained @ regressor,
-        lambda b: centre + b * (above - below) / 2 + b * b * ((above + below) / 2 - centre),
-        df,
+        lambda b: widened * (centre + b * (above - below) / 2 + b * b * ((above + below) / 2 - centre)),
+        df - count + 1,
         alpha,
     )
-    return np.array([statistic]), [accepted], np.array([df])
+    return np.array([statistic]), [accepted], np.array([df - count + 1])
 
 
 def _constant_variance(

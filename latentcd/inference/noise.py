@@ -5,7 +5,7 @@ these scores, so their covariance gives every standard error.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,11 +65,6 @@ class Noise:
     def correction(self, df: float) -> float:
         """The small-sample factor in a covariance with `df` degrees of freedom, for tests that have none."""
         return self.inflation * (1 if self.allowance.clusters is None else (df + 1) / df)
-
-    def plus(self, factor: Floats) -> "Noise":
-        """This noise with the further, independent part ``factor' factor``."""
-        parts = [sparse.csr_array(part) for part in (self.factor, factor) if part is not None]
-        return replace(self, factor=sparse.vstack(parts))
 
 
 def noises(sources: Sources, residuals: Sequence[Residual]) -> list[Noise]:

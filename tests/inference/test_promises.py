@@ -1,0 +1,97 @@
+"""Size and coverage by simulation. Bounds are 3.3 Monte Carlo standard errors; benchmarks/ has longer runs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from statsmodels.stats.multitest import multipletests
+
+import latentcd as lcd
+from latentcd.inference.multiplicity import adjust
+
+CHAIN = lcd.LinearSEM({("x", "y"): 0.8, ("y", "w"): 0.7}, {("x", "y"): 0.4})
+
+
+def assert_standard_normal(scores):
+    scores = np.array(scores)
+    assert abs(scores.mean(0)).max() < 3.3 / np.sqrt(len(scores))
+    assert abs(scores.std(0) - 1).max() < 3.3 / np.sqrt(2 * len(scores))
+
+
+@given(st.lists(st.floats(0, 1), min_size=1))
+def test_adjusted_p_values_match_statsmodels(p_values):
+    assert adjust(np.array(p_values)) == pytest.approx(multipletests(p_values, method="fdr_bh")[1])
+
+
+@pytest.mark.parametrize("kind", ["randomized", "shifted"])
+def test_the_error_of_a_difference_carries_that_of_the_explained_part(kind):
+    scores = []
+    for seed in range(150):
+        result = lcd.discover(CHAIN.run([{}, *({kind: v} for v in "xyw")], 200, rng=seed), method="paths")
+        edges, pairs = result.estimate.edges, result.estimate.confounders
+        scores.append([edges.statistic[2, 0], pairs.statistic[2, 0], pairs.statistic[2, 1]])
+    assert_standard_normal(scores)
+
+
+def test_total_effects_from_b_carry_every_equation():
+    design = [{}, *({"randomized": list(pair)} for pair in ("xy", "yw", "xw"))]
+    scores = []
+    for seed in range(150):
+        row = lcd.discover(CHAIN.run(design, 200, rng=seed), method="iv").total_effects.iloc[1]
+        assert (row.cause, row.effect) == ("x", "w")
+        scores.append((row.estimate - 0.56) / row.std_error)
+    assert_standard_normal(scores)
+
+
+@pytest.mark.parametrize("cov_type", ["robust", "classical"])
+def test_a_residual_instrument_carries_its_own_uncertainty(cov_type):
+    model = lcd.LinearSEM({("w", "m"): 0.7, ("m", "y"): 0.5}, {("w", "y"): 0.9})
+    knowledge = lcd.Knowledge(
+        tiers=list("wmy"), forbidden=[("w", "y")], unconfounded=[("w", "m"), ("m", "y")]
+    )
+    studies = ([model.sample(400, rng=seed)] for seed in range(100))
+    effects = [lcd.discover(s, knowledge=knowledge, cov_type=cov_type).effect("m", "y") for s in studies]
+    assert_standard_normal([(effect.estimate - 0.5) / effect.std_error for effect in effects])
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_tiny_experiments_borrow_the_pooled_variance(rows):
+    model, knowledge = lcd.LinearSEM(variables=list("xy")), lcd.Knowledge(tiers=list("xy"))
+    studies = (model.run([{}, {"clamped": {"x": 10}}], [200, rows], rng=seed) for seed in range(150))
+    assert_standard_normal(
+        [lcd.discover(s, knowledge=knowledge, method="iv").estimate.edges.statistic[1, 0] for s in studies]
+    )
+
+
+def test_weak_instruments_keep_their_coverage():
+    covered = []
+    for seed in range(200):
+        z, v, own = np.random.default_rng(seed).normal(size=(3, 200))
+        frame = pd.DataFrame({"z": z, "x": z / np.sqrt(200) + v, "y": 0.9 * v + 0.44 * own})
+        covered.append(
+            0 in lcd.discover([lcd.Experiment(frame, instruments={"z": "x"})]).effect("x", "y").confidence_set
+        )
+    assert np.mean(covered) == pytest.approx(0.95, abs=3.3 * np.sqrt(0.95 * 0.05 / 200))
+
+
+@pytest.mark.parametrize("method", ["auto", "iv", "paths"])
+def test_a_failed_knock_down_gives_no_confident_answer(method):
+    model = lcd.LinearSEM({("x", "y"): 0.5}, {("x", "y"): 0.8})
+    result = lcd.discover(
+        model.run([{}, {"shifted": {"x": 0.01}}, {"shifted": "y"}], 300, rng=1), method=method
+    )
+    assert result.edges.empty
+    assert ["edge", "x", "y"] in result.undetermined[["kind", "var1", "var2"]].values.tolist()
+    assert 0.5 in result.effect("x", "y").confidence_set
+
+
+def test_a_failed_knock_down_in_a_screen_leaves_only_its_own_links_undetermined():
+    model = lcd.LinearSEM.random(160, degree=2, rng=0)
+    failed = model.edges.cause[0]
+    design = [{}, *({"shifted": {name: 0.01 if name == failed else 3}} for name in model.variables)]
+    result = lcd.discover(model.run(design, [3000] + [100] * 160, rng=0), method="iv")
+    score = model.score(result)
+    assert failed not in set(result.edges.cause)
+    assert failed in set(result.undetermined.query("kind == 'edge'").var1)
+    assert min(score.edges.precision, score.edges.recall, score.confounders.precision) > 0.85
