@@ -24,7 +24,7 @@ def _choice(flag: str, words: list[str], help: str) -> Any:
 @_choice(
     "--test",
     ["auto", "fisher-z", "chi-square"],
-    "fisher-z or chi-square. Default: chi-square if every column holds labels or two values.",
+    "fisher-z or chi-square. Default: chi-square if every column holds just two values.",
 )
 @click.option("--alpha", default=0.01, show_default=True, metavar="LEVEL", help="The level of each test.")
 @_choice(

@@ -232,11 +232,14 @@ class IndependenceResult(GraphExports):
             cause, effect = refutation.cause, refutation.effect
             pair, setting = (min(cause, effect), max(cause, effect)), self._settings[k]
             finding = "not {} -> {}".format(*self._named((cause, effect)))
-            tested, p_value = _tested(setting, refutation.test), refutation.test.p_value
+            tested, p_value = self._searched(setting, refutation.test), refutation.test.p_value
             rows[pair].append(
                 _Evidence("collider", *self._named(pair), setting.name, tested, p_value, finding)
             )
         return rows
+
+    def _searched(self, setting: Setting, test: Trial) -> str:
+        return "GES" if self.search == "ges" and np.isnan(test.p_value) else _tested(setting, test)
 
     def _evidence(self, pair: Pair) -> Iterator[_Evidence]:
         names = self._named(pair)
@@ -244,7 +247,7 @@ class IndependenceResult(GraphExports):
             self._settings, self._patterns, self._combination.shown, strict=True
         ):
             if test := pattern.tests.get(pair):
-                tested = "GES" if self.search == "ges" and np.isnan(test.p_value) else _tested(setting, test)
+                tested = self._searched(setting, test)
                 yield _Evidence(
                     "adjacency", *names, setting.name, tested, test.p_value, shown.describe(*names)
                 )
