@@ -33,7 +33,7 @@ class Needs:
     @property
     def causes(self) -> Mask:
         """N: the variables that it may help to move."""
-        return (self.apart & (self.lacking() > 0)).any(0)
+        return np.any(self.apart & (self.lacking() > 0), axis=0)
 
     def lacking(self) -> Ints:
         """How many more tests each pair needs."""

@@ -68,7 +68,7 @@ def next_experiment(
     edges, pairs = open_.sum((1, 2))
     if open_.any() and (steps := Situation(goal, design, known, movable).remaining()):
         reason = (
-            f"It is the first of {counted(len(steps), 'experiment')} in the shortest plan found for what is "
+            f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what is "
             f"undetermined: {counted(edges, 'edge')} and {counted(pairs // 2, 'confounder')}."
         )
         return NextExperiment(steps[0].roles, reason, len(steps))

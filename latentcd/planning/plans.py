@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -70,7 +71,7 @@ class Plan:
 
 def wrapped(text: str, lead: str = "", hanging: int = 0) -> str:
     """`text` after `lead`, in lines that break no name."""
-    whole = {"break_long_words": False, "break_on_hyphens": False}
+    whole: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
     return textwrap.fill(
         text, WIDTH, initial_indent=lead, subsequent_indent=" " * (hanging or len(lead)), **whole
     )

@@ -60,7 +60,8 @@ class Situation:
         if options[0] and not self._has_baseline and (self.goal.by_means or self.done.displaced.any()):
             # New clamps and shifts need a baseline, and it may be all that those already run lack.
             options = [[PASSIVE, *self._after([PASSIVE])], *([] if self.goal.by_means else options)]
-        return self.goal.interventions(min(map(self._pruned, options), key=len))
+        shortest = min(map(self._pruned, options), key=len)
+        return self.goal.interventions(shortest)
 
     def undetermined_after(self, steps: Sequence[Intervention]) -> pd.DataFrame:
         design, names = joined(self.done, Design.of(steps, self.goal.variables)), self.goal.variables

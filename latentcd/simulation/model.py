@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..graphs.order import closure, on_loop
 from ..study.experiment import Experiment, Summary
 from ..study.names import Name, as_names, listed, suggestion
@@ -287,7 +287,7 @@ class LinearSEM:
     def _equilibrium(self) -> Floats:
         system = np.eye(len(self.B)) - self.B
         if self._has_loops and abs(np.linalg.eigvals(system)).min() < SINGULAR:
-            looped = self._named(on_loop(self.B != 0).any(0))
+            looped = self._named(np.any(on_loop(self.B != 0), axis=0))
             raise ValueError(f"A loop among {looped} has gain 1, so the model has no equilibrium.")
         return np.linalg.inv(system)
 
@@ -308,10 +308,10 @@ class LinearSEM:
     def _columns(self, step: Intervention) -> pd.Index:
         return pd.Index([*self.variables, *step.instruments], tupleize_cols=False)
 
-    def _named(self, chosen: Floats) -> str:
+    def _named(self, chosen: Mask) -> str:
         return listed(self._labels[chosen].tolist())
 
-    def _directed(self, sizes: Floats, chosen: Floats) -> pd.DataFrame:
+    def _directed(self, sizes: Floats, chosen: Mask) -> pd.DataFrame:
         cause, effect = np.nonzero(chosen.T)
         names = {"cause": self._labels[cause], "effect": self._labels[effect]}
         return pd.DataFrame({**names, "coefficient": sizes[effect, cause]})

@@ -14,7 +14,7 @@ from .check import Finding, check
 from .correlation_bounds import NAMES, confounded_or_not
 from .recovery import alike, recovers, trial_models
 
-Sets = Sequence[Iterable[int]]
+Sets = Sequence[Iterable[Any]]
 
 SEVEN = [{1, 2, 3}, {1, 4, 5}, {2, 4, 6}], [{1, 2, 3}, {2, 4, 5}, {3, 4, 6}]
 TABLE: list[tuple[int, Sets]] = [

@@ -104,3 +104,17 @@ def test_the_printed_design_for_six_variables_misses_three_confounders():
     assert (len(checked.edges), len(checked.confounders)) == (30, 12)
     assert questions(checked.undetermined) == {("confounder", i, i + 3) for i in (1, 2, 3)}
     assert "12 of 15 possible confounders" in str(checked)
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["randomized", "instruments"]), st.sampled_from([None, 1]))
+def test_without_confounders_the_rest_settles_what_it_promises(seed, kind, cap):
+    pytest.importorskip("causallearn")
+    rng = np.random.default_rng(seed)
+    model = lcd.LinearSEM.random(4, degree=rng.choice([2, 3]), confounders=0, rng=rng)
+    done = random_steps(rng, model.variables, 2, ["randomized"])
+    barred = rng.choice(model.variables, rng.integers(3), replace=False)
+    rest = lcd.plan(4, kind, cap, confounders=False, done=done, off_limits=barred)
+    result = lcd.independence.discover(model.run_exact([*done, *rest]), check_confounders=False)
+    assert questions(result.undetermined) <= questions(rest.undetermined)
+    tally = model.score(result).edges
+    assert tally.false == tally.missed == 0
