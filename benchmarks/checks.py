@@ -69,6 +69,7 @@ twice = partial(shifted, repeats=2)
 TRUE_MODELS = {
     "randomized": {"design": randomized},
     "randomized, 20 variables, 100 rows": {"design": randomized, "size": 20, "rows": 100},
+    "randomized, 50 variables": {"design": randomized, "size": 50},
     "randomized, 3 variables": {"design": randomized, "size": 3},
     "randomized, 25 rows": {"design": randomized, "size": 5, "rows": 25},
     "randomized, half at a time": {"design": partial(halves, kind="randomized"), "size": 20, "rows": 300},

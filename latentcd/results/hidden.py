@@ -72,7 +72,7 @@ class HiddenCauses:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def __repr__(self) -> str:
-        lines = [repr(cause) for cause in self.causes] or ["No hidden cause is needed."]
+        lines = [repr(cause) for cause in self.causes] or ["No hidden cause was found."]
         if self.weak_pairs:
             lines.append(f"Confounded, but too weakly to demand a cause: {listed(self.weak_pairs)}.")
         if self.undetermined:

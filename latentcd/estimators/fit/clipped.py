@@ -99,14 +99,16 @@ def _cumulants(
     seen = (used & sources.study.has_rows[:, None]).astype(float)
     normal = (1 - rho**2) ** 2 + np.diag(2 * level**2)
     rows, pairs = (seen.T * alone) @ seen, (seen.T * paired) @ seen
+    unseen = used & ~sources.study.has_rows[:, None]
+    assumed = (unseen.T * alone) @ unseen
     within, between = (
-        np.where(rows > 0, ratio(within, rows), normal),
+        ratio(within + assumed * normal, rows + assumed),
         np.where(pairs > 0, ratio(between, pairs), 0),
     )
     totals = alone[:, None, None] * within + paired[:, None, None] * between
     totals = np.maximum(totals, alone[:, None, None] * within / 2)
     own = np.einsum("kjj->kj", totals)
-    third = np.where(cubed @ seen > 0, ratio(thirds, cubed @ seen), 8 * level**3)
+    third = ratio(thirds + 8 * level**3 * (cubed @ unseen), cubed @ used)
     skew = ratio(cubed[:, None] * third, own**1.5)
     scale = sources.weights[:, None] ** 2
     # The product of two unrelated errors has the product of their skewnesses.
