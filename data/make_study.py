@@ -1,8 +1,8 @@
 """Make greenhouse.csv, a simulated study of tomato plants. Every number in it is made up.
 
 Each of seven variables is randomized in one batch of plants, and one more batch is only observed. Two causes
-are never recorded: where a pot stands, which sets both how warm it is and how many aphids find it, and a
-plant's vigour, which raises both its leaf area and its fruit.
+are never recorded: the soil in a pot, which both holds water and feeds the leaves, and a plant's variety,
+which makes it both sweeter and more attractive to aphids.
 """
 
 from pathlib import Path
@@ -15,17 +15,17 @@ import latentcd as lcd
 PLANTS_PER_BATCH = 250
 
 model = lcd.LinearSEM(
-    variables=["light", "water", "warmth", "aphids", "leaf_area", "sugar", "fruit"],
+    variables=["light", "water", "warmth", "leaf_area", "aphids", "sugar", "fruit"],
     edges={
         ("light", "warmth"): 0.6,
         ("light", "leaf_area"): 0.5,
         ("water", "leaf_area"): 0.7,
-        ("aphids", "leaf_area"): -0.6,
-        ("water", "sugar"): -0.5,
-        ("warmth", "sugar"): 0.4,
-        ("leaf_area", "fruit"): 0.8,
+        ("warmth", "aphids"): 0.6,
+        ("leaf_area", "sugar"): 0.8,
+        ("aphids", "fruit"): -0.5,
+        ("sugar", "fruit"): 0.7,
     },
-    confounders={("warmth", "aphids"): 0.5, ("leaf_area", "fruit"): 0.4},
+    confounders={("aphids", "sugar"): 0.5, ("water", "leaf_area"): 0.4},
 )
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ def open_parquet(path: Path, settings: Settings) -> list[Table]:
     """One file, or a folder of parts, which may be partitioned as ``target=a/``."""
     parquet, datasets = (require(f"pyarrow.{name}", "parquet", path) for name in ("parquet", "dataset"))
     dataset = datasets.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
-    names = [name for name in dataset.schema.names if not name.startswith(UNNAMED_INDEX)]
+    # A column of lists or records, which has fields of its own, can play no part.
+    plain = (column.name for column in dataset.schema if not column.type.num_fields)
+    names = [name for name in plain if not name.startswith(UNNAMED_INDEX)]
     parts = [
         (part.path, datasets.get_partition_keys(part.partition_expression))
         for part in dataset.get_fragments()
@@ -42,7 +44,7 @@ def open_parquet(path: Path, settings: Settings) -> list[Table]:
                     yield chunk[wanted].set_axis(places, axis=1)
 
     header = [as_text(name) for name in names]
-    return [Table(path.name, label_of(path), header, read, dataset.count_rows())]
+    return [Table(path.name, label_of(path), header, read, dataset.count_rows(), settings.decimal)]
 
 
 def open_stata(path: Path, settings: Settings) -> list[Table]:
@@ -67,8 +69,8 @@ def open_stata(path: Path, settings: Settings) -> list[Table]:
                         )
                 yield chunk
 
-    # A cell takes four bytes in Stata's default type.
-    return [Table(path.name, label_of(path), names, read, path.stat().st_size // (4 * len(names)))]
+    rows = path.stat().st_size // (4 * len(names))  # a cell of Stata's default type takes four bytes
+    return [Table(path.name, label_of(path), names, read, rows, settings.decimal, has_value_labels=True)]
 
 
 def _value_labels(path: Path, column: str) -> dict[Any, str]:
@@ -112,4 +114,4 @@ def open_h5ad(path: Path, settings: Settings) -> list[Table]:
                 )
                 yield pd.concat([dense, labels], axis=1)[places]
 
-    return [Table(path.name, label_of(path), header, read, len(obs), measured=len(genes))]
+    return [Table(path.name, label_of(path), header, read, len(obs), settings.decimal, measured=len(genes))]

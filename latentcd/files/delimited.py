@@ -34,8 +34,8 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
     if _has_row_names(header, body):
         header.insert(0, "")
     decimal = settings.decimal or decimal_mark(cell for row in body for cell in row[:SAMPLE_COLUMNS])
-    # Where fields end in semicolons, 1.234 is as likely to be a thousand and more.
-    plain_mark = decimal or ("," if separator == ";" else ".")
+    # Between semicolons 1.234 may be thousands. With a mark that never occurs, pandas leaves it as text.
+    parsed_mark = decimal or ("\x01" if separator == ";" else ".")
     notes: dict[str, None] = {}
 
     def chunks(texts: list[int]) -> Iterator[pd.DataFrame]:
@@ -48,7 +48,7 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
             for chunk in pd.read_csv(
                 file,
                 sep=separator,
-                decimal=decimal or ("\x01" if plain_mark == "," else "."),
+                decimal=parsed_mark,
                 names=range(width),
                 dtype=dict.fromkeys(texts, "category"),
                 na_values=missing,
@@ -120,10 +120,10 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
 
 
 def _digits_set_apart(lines: list[str], separator: str) -> int:
-    """How many digits end up in cells that are numbers, in rows that are split at all."""
+    """How many digits, or letters of TRUE and FALSE, end up in cells that are numbers, in split rows."""
     rows, _ = _split([line[:1000] for line in lines], separator)
     numbers = [cell.strip() for row in rows if len(row) > 1 for cell in row if is_number_like(cell)]
-    return sum(map(str.isdigit, "".join(cell for cell in numbers if separator != " " or cell[-1] != ",")))
+    return sum(map(str.isalnum, "".join(cell for cell in numbers if separator != " " or cell[-1] != ",")))
 
 
 def _has_row_names(header: list[str], body: list[list[str]]) -> bool:

@@ -10,7 +10,7 @@ from .binary import open_h5ad, open_parquet, open_stata
 from .delimited import open_delimited
 from .excel import open_excel
 from .settings import Settings
-from .table import Table
+from .table import Table, label_of
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 READERS = {
@@ -38,6 +38,10 @@ def find_files(names: Iterable[str], folder: Path) -> list[Path]:
         paths = [path for path in paths if not path.name.startswith((".", "~$"))]
         if not paths:
             raise FileNotFoundError(2, "No data file found", str(path))
+        stems: dict[Path, Path] = {}
+        for path in paths:
+            if (twin := stems.setdefault(path.with_name(label_of(path)), path)) != path:
+                raise ValueError(f"{twin} and {path.name} may hold the same rows. Name the files to read.")
         found |= {path.resolve(): path for path in sorted(paths, key=_in_counting_order)}
     return list(found.values())
 

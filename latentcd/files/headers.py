@@ -99,12 +99,12 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def check_unnamed(table: Table, first_rows: pd.DataFrame) -> None:
-    """Refuse measurements that have no name. Row names and remarks without one are left out."""
+    """Of these columns without a name, refuse measurements. Row names and remarks are left out."""
     filled = [place for place, column in first_rows.items() if not all(map(is_missing, column))]
-    for place in (place for place in filled if not table.columns[place]):
+    for place in filled:
         values, _ = as_numbers(first_rows[place], table.decimal)
         values = values[~np.isnan(values)]
-        if len(values) and (place != min(filled) or (values % 1).any()):
+        if len(values) and (place != filled[0] or any(table.columns[:place]) or (values % 1).any()):
             raise ValueError(
                 f"Column {place + 1} of {table.where} holds numbers but has no name. "
                 "Name it in the header, or choose the `variables`."

@@ -37,7 +37,7 @@ def is_missing(cell: Any) -> bool:
 def is_number_like(cell: Any) -> bool:
     """Whether a cell was meant as a number, readable or not."""
     if isinstance(cell, str):
-        return NUMBER_LIKE.fullmatch(cell.strip()) is not None
+        return NUMBER_LIKE.fullmatch(cell.strip()) is not None or cell.strip().casefold() in WORDS
     return pd.api.types.is_number(cell) and cell == cell
 
 

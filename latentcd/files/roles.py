@@ -9,9 +9,7 @@ import pandas as pd
 from ..study.knowledge import Knowledge
 from .headers import Headers, check_unnamed, counts_rows, holds_numbers
 from .layout import SAMPLE_ROWS
-from .numbers import WORDS, is_missing
 from .settings import Settings
-from .spelling import as_text
 from .table import Table
 
 
@@ -75,8 +73,8 @@ class Roles:
         return frozenset(name for name in (self.cluster,) if name and name not in self.controls)
 
 
-def first_rows(table: Table, places: list[int]) -> pd.DataFrame:
-    chunk = next(table.read(places, []), None) if places else None
+def first_rows(table: Table, places: list[int], *, as_labels: bool = False) -> pd.DataFrame:
+    chunk = next(table.read(places, places if as_labels else []), None) if places else None
     return pd.DataFrame(columns=places) if chunk is None else chunk.iloc[: 5 * SAMPLE_ROWS]
 
 
@@ -88,9 +86,11 @@ def row_counters(headers: Headers, tables: Sequence[Table], names: Sequence[str]
     """Those of `names`, none of them `kept`, that only number the rows. Unnamed columns are checked too."""
     verdicts: dict[str, bool] = {}
     for table in tables:
-        head = first_rows(table, [*unnamed(table), *headers.all_places(table, names)])
-        check_unnamed(table, head)
-        for name in (name for name in names if name not in kept and verdicts.get(name, True)):
+        suspects = [name for name in names if name not in kept and verdicts.get(name, True)]
+        blank = unnamed(table)
+        head = first_rows(table, [*blank, *headers.all_places(table, suspects)])
+        check_unnamed(table, head[blank])
+        for name in suspects:
             if places := headers.all_places(table, [name]):
                 verdicts[name] = counts_rows(name, head[places[0]], table.decimal)
     return {name for name, counts in verdicts.items() if counts}
@@ -101,12 +101,8 @@ def categorical_controls(headers: Headers, tables: Sequence[Table], roles: Roles
     found = set(roles.categorical)
     for table in tables:
         places = {name: headers.place(table, name) for name in roles.controls if name not in found}
-        head = first_rows(table, list(places.values()))
+        head = first_rows(table, list(places.values()), as_labels=table.has_value_labels)
         for name, place in places.items():
-            column = head[place]
-            words = {as_text(cell).casefold() for cell in column.unique() if not is_missing(cell)}
-            if isinstance(column.dtype, pd.CategoricalDtype) or not (
-                holds_numbers(column) or words <= set(WORDS)
-            ):
+            if isinstance(head[place].dtype, pd.CategoricalDtype) or not holds_numbers(head[place]):
                 found.add(name)
     return found

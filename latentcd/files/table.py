@@ -31,6 +31,8 @@ class Table:
         The decimal mark of numbers that are stored as text; None if nothing in the file tells.
     measured
         How many leading columns are variables unless others are chosen; None for all.
+    has_value_labels
+        Whether numbers may have labels, which are read in their place in `texts`.
     notes
         What was left out in reading, added as it is met.
     """
@@ -40,8 +42,9 @@ class Table:
     columns: Sequence[str]
     read: Callable[[list[int], list[int]], Iterator[pd.DataFrame]]
     rows: int
-    decimal: str | None = "."
+    decimal: str | None
     measured: int | None = None
+    has_value_labels: bool = False
     notes: dict[str, None] = field(default_factory=dict)
 
     def held(self, places: list[int], texts: list[int]) -> "Table":

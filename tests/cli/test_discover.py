@@ -81,13 +81,13 @@ def test_knowledge_and_mappings_as_options():
         "--tier",
         "fruit",
         "--tier",
-        "leaf_area",
+        "aphids",
         "--skip",
         "sugar",
         "--map",
         "wat*=water",
     )
-    assert not pairs(found["edges"]) & {("light", "warmth"), ("leaf_area", "fruit")}
+    assert not pairs(found["edges"]) & {("light", "warmth"), ("aphids", "fruit")}
     assert {"name": "water", "action": "randomized 'water'"}.items() <= found["experiments"][2].items()
     assert len(found["experiments"]) == 7
 

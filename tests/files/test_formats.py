@@ -27,7 +27,9 @@ WRITERS = {
         rows.to_excel(path.with_suffix(".xlsx"), startrow=2, startcol=1)
         or path.with_suffix(".xlsx").rename(path)
     ),
-    "a.parquet": lambda rows, path: rows.set_axis(rows.index * 2 + [0, 1] * 30).to_parquet(path),
+    "a.parquet": lambda rows, path: (
+        rows.assign(tags=[[1]] * 60).set_axis(rows.index * 2 + [0, 1] * 30).to_parquet(path)
+    ),
     "parts.parquet": lambda rows, path: rows.to_parquet(path, partition_cols=["target"]),
     "dense.h5ad": write_h5ad,
     "csr.h5ad": lambda rows, path: write_h5ad(rows, path, sparse.csr_matrix),
@@ -84,6 +86,29 @@ def test_stata_labels_are_numbers_except_as_conditions(tmp_path):
         tmp_path / "a.dta", condition="arm", baseline="ctrl", kind="shifted", instruments={"z": "x"}
     )
     assert [(e.shifted, e.data["z"].tolist()) for e in study.experiments] == [((), [0, 1]), (("y",), [1, 0])]
+
+
+def test_a_labelled_stata_control_has_categories_unless_only_odd_values_are_labelled(tmp_path):
+    data = pd.DataFrame(
+        {"x": [0.5, 1.5, 2.5], "y": [1.5, 2.0, 0.0], "region": [1, 2, 3], "age": [30, 41, 99]}
+    )
+    labels = {"region": {1: "north", 2: "south", 3: "west"}, "age": {99: "99 or more"}}
+    data.to_stata(tmp_path / "a.dta", write_index=False, value_labels=labels)
+    (experiment,) = lcd.read_study(tmp_path / "a.dta", randomized="x", controls=["region", "age"]).experiments
+    assert experiment.data["region"].tolist() == ["north", "south", "west"]
+    assert experiment.data["age"].tolist() == [30, 41, 99]
+
+
+def test_a_table_of_nothing_but_yes_and_no(read):
+    study = read("rain;wet;target\nyes;TRUE;ctrl\nno;FALSE;rain\n")
+    assert [e.data.to_numpy().tolist() for e in study.experiments] == [[[1, 1]], [[0, 0]]]
+
+
+def test_a_folder_with_one_table_in_two_formats(rows, read, tmp_path):
+    rows.to_csv(tmp_path / "a.csv")
+    rows.to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="may hold the same rows"):
+        read(tmp_path)
 
 
 def test_true_and_false_are_one_and_zero(tmp_path):
