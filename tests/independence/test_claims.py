@@ -2,8 +2,9 @@ import pytest
 
 from latentcd.theorems.validation import VERDICTS, checks
 
-# The slow checks on recovery repeat test_bounds.py, and run in `latentcd validate`.
+# These slow checks repeat test_bounds.py and test_strategies.py, and run in `latentcd validate`.
 REPEATED = {"combine-parametric", "combine-structural", "combine-online", "adaptive-optinter", "searches"}
+REPEATED |= {"multiple-structural", "adaptive-worst-case", "mixed-single-value", "mixed-multiple"}
 CHECKS = [c for c in checks() if ".independence_" in c.test.__module__ and c.name not in REPEATED]
 FIGURES = {
     "single-structural": "2, 2, 3, 4 for N = 2 to 5",

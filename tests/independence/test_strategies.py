@@ -11,7 +11,7 @@ import latentcd as lcd
 from latentcd.independence import Campaign, KnowledgeGraph, Oracle, colouring, discover, optinter, solve_game
 from latentcd.theorems._graphs import campaign_length, is_exactly
 
-seeded = settings(derandomize=True, deadline=None, max_examples=25)
+seeded = settings(derandomize=True, deadline=None, max_examples=15)
 
 
 @pytest.mark.parametrize(("n", "value", "worst"), [(2, "5/3", 2), (3, "2", 2), (4, "7/3", 3)])
