@@ -1,4 +1,4 @@
-"""Do the tests keep their level? Usage: python benchmarks/calibration.py [differences] [weak] [--runs 2000]"""
+"""Do the tests keep their level? The parts are `differences` and `weak`."""
 
 import argparse
 

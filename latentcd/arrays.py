@@ -9,4 +9,5 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
-Mask: TypeAlias = NDArray[Any]
+# NumPy's own annotations let a reduction such as ``any(axis)`` return a scalar, so a mask is left untyped.
+Mask: TypeAlias = Any

@@ -17,7 +17,7 @@ from .study.experiment import Experiment
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
 from .study.moments import CovType
-from .study.names import Name, Names, as_names, listed, suggestion
+from .study.names import Name, Names, as_names, suggestion
 from .study.reduce import as_experiments, reduce_study
 from .study.sources import Sources
 

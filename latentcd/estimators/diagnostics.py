@@ -45,7 +45,7 @@ def diagnose(sources: Sources, constraints: Constraints, estimate: Estimate) -> 
     ordered = (estimate.edges.status == Status.AGAINST_ORDER).any()
     plan = identify(sources.study.design, constraints, estimate.reach if ordered else None)
     rows = []
-    for j, (equation, noise) in fit_equations(sources, plan).items():
+    for j, (equation, noise) in fit_equations(sources, plan, textbook=True).items():
         if len(equation.causes) and not equation.lost.any() and equation.projection.first_stage_df >= 1:
             robust = bool(noise.allowance.trust.any())
             variance, df = noise.variance(equation.projection.widen(equation.influence))

@@ -44,6 +44,8 @@ class Projection:
         N x N: the variables' cross-products beyond all sources.
     absorbed
         The number of exogenous regressors, with the experiments' own intercepts.
+    narrowed
+        A basis of the excluded instruments, if they are fewer than the levers.
     """
 
     sources: Sources
@@ -57,10 +59,11 @@ class Projection:
     beyond: Floats
     absorbed: int
     n_instruments: int
+    narrowed: Floats | None = None
 
     @classmethod
     def of(cls, sources: Sources, effect: int, usable: Mask, extra_instruments: bool = True) -> "Projection":
-        """The projection on the `usable` levers, and on the sources' extra columns if they are instruments."""
+        """The projection on the `usable` levers, and on the extra sources if they are instruments."""
         levers = sources.levers
         experiments = sources.study.design.free[:, effect]
         shared = np.zeros_like(experiments)
@@ -114,11 +117,21 @@ class Projection:
     @cached_property
     def instruments(self) -> Floats:
         """An orthonormal basis of the excluded instruments, a row for each."""
+        if self.narrowed is not None:
+            return self.narrowed.T
         controls = span(self.exogenous[~self.instrumenting], SINGULAR)
         space = np.zeros((len(self.live), self.instrumenting.sum() + controls.shape[1]))
         space[self.instrumenting, np.arange(self.instrumenting.sum())] = 1
         space[~self.instrumenting, self.instrumenting.sum() :] = controls
         return span(space - self.exogenous @ (self.exogenous.T @ space), 0.5).T
+
+    def narrow(self, directions: Floats) -> "Projection":
+        """This projection with only the given combinations of the sources, a row each, as its instruments."""
+        columns = directions[:, self.live].T
+        columns = columns / np.maximum(np.linalg.norm(columns, axis=0), SINGULAR)
+        basis = span(columns - self.exogenous @ (self.exogenous.T @ columns))
+        explained = basis @ (basis.T @ self.partialled)
+        return replace(self, explained=explained, n_instruments=basis.shape[1], narrowed=basis)
 
     def widen(self, functions: Floats) -> Floats:
         """Linear functions of the live sources' scores, as functions of all the scores."""
@@ -127,7 +140,7 @@ class Projection:
         return wide
 
     def residual(self, weights: Floats, parameters: int, gap: Floats | None = None) -> Residual:
-        """The combination `weights` of the variables less its exogenous part, or with the given live `gap`."""
+        """The combination `weights` of the variables less its exogenous part, or with the live `gap`."""
         gap = self.partialled @ weights if gap is None else gap
         squares = max(weights @ self.beyond @ weights, 0) + gap @ gap
         df = self.n - self.absorbed - parameters

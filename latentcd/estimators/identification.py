@@ -1,8 +1,8 @@
 """Which edges and confounders a design determines, before any data are seen.
 
-Row j of B solves ``π_l[j] = B[j] · π_l`` for every lever l that leaves j free, where π_l is the lever's effect
-on all variables. An edge is identified if these equations fix it in a generic model that obeys the knowledge.
-Neither sparsity nor the rank of noisy estimates plays any part.
+Row j of B solves ``π_l[j] = B[j] · π_l`` for every lever l that leaves j free, where π_l is the lever's
+effect on all variables. An edge is identified if these equations fix it in a generic model that obeys the
+knowledge. Neither sparsity nor the rank of noisy estimates plays any part.
 """
 
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class Identification:
 def identify(design: Design, constraints: Constraints, order: Mask | None = None) -> Identification:
     """What `design` determines, given the knowledge.
 
-    `order` marks ``[effect, cause]`` where the cause is known to reach the effect in a model without feedback.
+    `order` marks ``[effect, cause]`` where the cause is known to reach the effect, with no feedback.
     It rules out the reverse edges in those equations that need the help.
     """
     levers = Levers.of(design)
@@ -85,13 +85,13 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
 
     generic = GenericModel(levers, possible)
     unmoved = parents & ~any_product(levers.valid.T, levers.targets)
-    # Where every lever has one target and that target may be a parent, the pair condition is the rank condition.
+    # If every lever has one target, which may be a parent, the pair condition is the rank condition.
     simple = (levers.cause >= 0) | ~levers.targets.any(1)
     by_rank = lacking & ((levers.separates & ~parents).any(1) | levers.valid[~simple].any(0))
     by_rank &= design.n_variables <= MOST_FOR_RANK
     if lacking.any():
         _drop_mediated(identified, usable, lacking & ~by_rank, levers, reach)
-    for j in np.flatnonzero(by_rank):
+    for j in np.flatnonzero(by_rank).tolist():
         identified[j], usable[j], _ = generic.solve(
             j, parents[j], np.zeros_like(lacking), constraints.unconfounded
         )
@@ -107,7 +107,7 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     edges = np.where(allowed, Status.AGAINST_ORDER, Status.EXCLUDED).astype(np.int8)
     edges[identified] = Status.NOT_DETECTED
     blame = np.full(edges.shape, -1, np.int32)
-    for j in np.flatnonzero((parents & ~identified).any(1)):
+    for j in np.flatnonzero((parents & ~identified).any(1)).tolist():
         _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], levers, reach)
     confounders, confounder_blame = _confounders(design, constraints, (identified == parents).all(1))
     separated = not (identified & ~levers.separates).any()

@@ -19,7 +19,7 @@ from .identification import MOST_FOR_RANK, Identification, identify
 from .order import order_tests
 from .screened import ScreenedSystem
 from .system import fit_equations
-from .weak import enter_equation
+from .weak import FEW_CAUSES, enter_equation
 
 # Past this many variables the noise of N - 1 regressors outweighs the signal, and parents are screened first.
 MOST_UNSCREENED = 150
@@ -51,6 +51,15 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
 
     def solve(plan: Identification) -> FullSystem | ScreenedSystem:
         system = (ScreenedSystem if is_screened(plan) else FullSystem)(sources, plan, alpha)
+        screenable = plan.complete and plan.separated and not plan.residuals.any()
+        many = plan.identified.sum(1) > FEW_CAUSES
+        # With few rows the noise of so many regressors makes them all weak, long before the size limit.
+        if (
+            isinstance(system, FullSystem)
+            and screenable
+            and any(many[effect] for effect, _ in system.edges.sets)
+        ):
+            system = ScreenedSystem(sources, plan, alpha)
         settle_edges(system.edges, constraints, alpha)
         return system
 

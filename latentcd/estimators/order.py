@@ -51,7 +51,7 @@ def slope_tests(contrasts: Contrasts, used: Mask, alpha: float) -> Tests:
 
 def enter_sets(tests: Tests, where: Mask, a: Floats, b: Floats, c: Floats) -> None:
     """Record for each marked pair the set on which ``a t² - 2 b t + c <= 0``."""
-    places = map(tuple, np.argwhere(where).tolist())
+    places = ((effect, cause) for effect, cause in np.argwhere(where).tolist())
     tests.sets.update(zip(places, map(quadratic_set, a.tolist(), b.tolist(), c.tolist()), strict=True))
 
 

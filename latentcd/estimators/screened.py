@@ -1,4 +1,4 @@
-"""`iv` for hundreds or thousands of variables: screen each equation's parents, then fit those alone.
+"""`iv` where the variables are many for the rows: screen each equation's parents, then fit those alone.
 
 A variable's candidates are its neighbours by pooled partial correlation, which uses every row and survives
 cancelling paths. They are instrumented by their own interventions only. Every other variable is then tested
@@ -21,7 +21,7 @@ from .identification import Identification
 from .order import enter_sets
 from .weak import WEAK_F
 
-# |z| for a partial correlation to make a candidate, for a candidate to stay, and for another variable to join.
+# |z| for a partial correlation to make a candidate, for a candidate to stay, and for another to join.
 NEIGHBOUR_Z, STAY_Z, JOIN_Z = 3.5, 2.0, 3.5
 MOST_CANDIDATES = 60
 ROUNDS = 3
@@ -70,7 +70,9 @@ class ScreenedSystem:
         enter(self.edges, possible, self.estimates[possible], variances[possible], self.df[possible])
         self._allow_for_weak(variances)
         decide(self.edges, alpha, favoured=self.neighbours)
-        self.notes = ["With this many variables, each one's possible parents were screened before fitting."]
+        self.notes = [
+            "With this many variables for the rows, each one's possible parents were screened before fitting."
+        ]
 
     def _screen(self, j: int, closeness: Floats) -> "_Row":
         movable = self.possible[j] & (self.moved[j] > 0)
@@ -98,7 +100,7 @@ class ScreenedSystem:
         weak = (self.weak | blurred & self.possible) & ~np.isnan(self.df)
         effect, cause = np.nonzero(weak)
         noise, with_cause, own = noises[effect], mixed[weak], spread[cause]
-        # With the cause taken out of the residual, its variance at coefficient t is zero - 2 t slope + t² own.
+        # With the cause's coefficient at t, the residual's variance is zero - 2 t slope + t² own.
         held = -self.weights[effect, cause]
         zero, slope = noise + 2 * held * with_cause + held**2 * own, with_cause + held * own
         estimate, leverage = np.nan_to_num(self.estimates[weak]), ratio(variances[weak], noise)
@@ -200,7 +202,7 @@ class _Row:
         )
 
     def edges(self, spread: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """Every coefficient and its variance, given those of the residual's scores by contrast and by cause."""
+        """Every coefficient and its variance, from the scores' spread by contrast and variance by cause."""
         estimate, on_causes = self.restored.copy(), -self.absorbed * self.per_score
         estimate[self.causes], on_causes[:, self.causes] = self.through[:, self.j], self.inverse.T
         return estimate, self._variance(on_causes, self.per_score, spread, variance)

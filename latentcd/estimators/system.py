@@ -1,23 +1,35 @@
 """All the equations of a plan, each with its noise."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from ..arrays import Floats
 from ..inference.chained import Term, chained_noise
 from ..inference.noise import Noise, noises
+from ..inference.slopes import Contrasts
 from ..study.sources import Role, Sources
 from .equations import Equation, Projection
 from .identification import Identification
-from .weak import WEAK_F
+from .weak import FEW_CAUSES, WEAK_F
 
 Fitted = dict[int, tuple[Equation, Noise]]
 
 
-def fit_equations(sources: Sources, plan: Identification) -> Fitted:
-    """Every equation that some experiment leaves free, on its identified causes."""
+def fit_equations(sources: Sources, plan: Identification, textbook: bool = False) -> Fitted:
+    """Every equation that some experiment leaves free, on its identified causes.
+
+    Many instruments pull a fit toward least squares. So in a complete design an equation with many causes
+    pools each one's levers into a single instrument, unless the `textbook` fit is asked for.
+    """
+    pooled = _PooledLevers(sources) if plan.complete and plan.separated and not textbook else None
 
     def fit(sources: Sources, j: int) -> Equation:
-        return Projection.of(sources, j, plan.usable[j]).fit(np.flatnonzero(plan.identified[j]))
+        projection, causes = Projection.of(sources, j, plan.usable[j]), np.flatnonzero(plan.identified[j])
+        if pooled and projection.n_instruments > len(causes) > FEW_CAUSES and not plan.residuals[j].any():
+            projection = projection.narrow(pooled.directions(j))
+        return projection.fit(causes)
 
     free = sources.study.design.free
     rows = np.flatnonzero(free.any(0) & ~plan.residuals.any(1)).tolist()
@@ -53,6 +65,26 @@ def fit_equations(sources: Sources, plan: Identification) -> Fitted:
     return dict(sorted(fitted.items()))
 
 
+@dataclass(frozen=True)
+class _PooledLevers:
+    sources: Sources
+
+    @cached_property
+    def contrasts(self) -> Contrasts:
+        return Contrasts(self.sources)
+
+    def directions(self, j: int) -> Floats:
+        """The instruments for j: a pooled contrast per cause, and each lever with several targets."""
+        sources, levers, contrasts = self.sources, self.sources.levers, self.contrasts
+        pooled = (contrasts.by_cause.multiply(contrasts.valid[:, j]) @ contrasts.matrix).toarray()
+        shared = levers.valid[:, j] & (levers.cause < 0)
+        displaced = levers.design.displaced.any(1)[sources.experiment]
+        means = np.isin(sources.experiment, levers.experiment[shared & levers.is_mean]) & displaced
+        within = np.isin(sources.experiment, levers.experiment[shared & ~levers.is_mean])
+        whole = np.flatnonzero(np.where(sources.is_constant, means, within & (sources.role == Role.SET)))
+        return np.vstack([pooled, whole[:, None] == np.arange(len(sources))])
+
+
 def _slopes(sources: Sources, equation: Equation, extra: dict[int, Floats], parents: list[int]) -> Floats:
     """For each parent, N x S: how the equation's scores move with that parent's row of I - B."""
     extended, count = equation.projection.sources, len(equation.weights)
@@ -66,6 +98,6 @@ def _slopes(sources: Sources, equation: Equation, extra: dict[int, Floats], pare
             )
             used = combinations.shape[1]
             shares = np.linalg.lstsq(left[:used].T, left[used:-1].T)[0]
-            where = np.ix_(sources.study.design.free[k, parents], range(count), extended.start[k] + at)
+            where = np.ix_(sources.study.design.free[k, parents], np.arange(count), extended.start[k] + at)
             slopes[where] = shares[:, None] * left[-1][:, None]
     return slopes

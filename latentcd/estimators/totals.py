@@ -72,7 +72,7 @@ def _from_edges(
         variances[j], dfs[j] = noise.variance(gradient)
         gradients[j] = gradient[:, equation.projection.sources.role != Role.EXTRA].astype(np.float32)
     doubtful = edges.status == Status.WEAK
-    for i in np.flatnonzero(wanted.any(0)):
+    for i in np.flatnonzero(wanted.any(0)).tolist():
         directions = np.zeros((count, len(sources)))
         for j, gradient in gradients.items():
             directions[j] = gradient[i] / (np.linalg.norm(gradient[i]) or 1)

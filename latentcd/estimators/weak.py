@@ -15,6 +15,8 @@ from .estimate import Tests
 # Below this conditional first-stage F, a 5% Wald test with one instrument can reject a true null more than
 # 10% of the time (Stock and Yogo, 2005). The usual rule of 10 bounds the bias only.
 WEAK_F = 16.38
+# With many causes the Anderson-Rubin set is lost as soon as any one of them is weak, so the usual rule holds.
+WEAK_F_OF_MANY = 10
 # The robust first-stage F costs a pass over the rows, so it is computed for equations with this few causes,
 # and only if the classical one is under `SURELY_STRONG`. Elsewhere the coefficient's design effect stands in.
 FEW_CAUSES = 5
@@ -36,7 +38,9 @@ def enter_equation(tests: Tests, equation: Equation, noise: Noise, alpha: float)
     robust = noise.allowance.trust.any()
     if robust and len(causes) <= FEW_CAUSES and (strength < SURELY_STRONG).any() and not equation.lost.any():
         strength = np.fmin(equation.strength, robust_strength(equation)[0])
-    weak = (strength < WEAK_F) & ~np.isnan(variance) | equation.lost
+    weak = (strength < (WEAK_F if len(causes) <= FEW_CAUSES else WEAK_F_OF_MANY)) & ~np.isnan(
+        variance
+    ) | equation.lost
     if not weak.any():
         return
     if equation.lost.any() or projection.first_stage_df < 1:

@@ -1,7 +1,7 @@
 """Anderson-Rubin tests and sets, which keep their level however weak the instruments are.
 
-The null ``β = b`` says that ``y - b x`` is uncorrelated with the instruments. With other endogenous regressors
-the statistic is minimised over their coefficients, which spends one instrument each (Guggenberger,
+The null ``β = b`` says that ``y - b x`` is uncorrelated with the instruments. With other endogenous
+regressors the statistic is minimised over their coefficients, which spends one instrument each (Guggenberger,
 Kleibergen, Mavroeidis and Chen, 2012). The set of b not rejected is an interval, two rays, the whole line or
 empty.
 """
@@ -38,7 +38,7 @@ class ConstantVariance:
     """The tests for every regressor of an equation whose errors have constant variance.
 
     `explained` and `unexplained` split the cross-products of the outcome (first) and the regressors by the
-    instruments. `restrictions` counts the instruments less the other regressors, and `df` is the first stage's.
+    instruments. `restrictions` counts the instruments less the other regressors; `df` is the first stage's.
     """
 
     def __init__(self, explained: Floats, unexplained: Floats, restrictions: int, df: float) -> None:

@@ -33,7 +33,7 @@ def chained_noise(own: Noise, terms: Sequence[Term]) -> Noise:
     sums: list[Any] = study.sum_rows(_Scores(parts, study.n_clusters)) if allowance.trust.any() else []
     total = np.zeros((len(first.loading),) * 2)
     if study.n_clusters:
-        scores = sum(np.sqrt(factor) * part[0] for factor, part in zip(inflation, sums, strict=True))
+        scores: Any = sum(np.sqrt(factor) * part[0] for factor, part in zip(inflation, sums, strict=True))
         return replace(own, blocks=(scores.T @ scores).toarray(), factor=None)
     for k, trust in enumerate(allowance.trust):
         if trust:
@@ -44,7 +44,7 @@ def chained_noise(own: Noise, terms: Sequence[Term]) -> Noise:
 
 
 def _normal(terms: Sequence[Term], parts: Sequence["_Part"], k: int) -> Floats:
-    """Experiment k's share for normal errors: ``Cov(a u, b v) = Cov(a, b) Cov(u, v) + Cov(a, v) Cov(b, u)``."""
+    """Experiment k's share if all is normal: ``Cov(au, bv) = Cov(a, b) Cov(u, v) + Cov(a, v) Cov(b, u)``."""
     study = terms[0].sources.study
     block, count = study.blocks[k], study.n_variables
     mixes = np.hstack([np.pad(part.basis.mix, ((0, 0), (1, 0))) for part in parts])

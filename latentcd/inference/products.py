@@ -32,7 +32,7 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     summand = _Products(sources.bases, weights, free, shrunk, np.nan_to_num(covariance), study.n_clusters)
     sums = [part for part in study.sum_rows(summand) if part is not None]
     if study.n_clusters:
-        scores = sum(part[0] for part in sums)
+        scores: Any = sum(part[0] for part in sums)
         squares = np.zeros_like(covariance)
         squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
         clusters = study.n_clusters if study.n_clusters >= FEWEST_CLUSTERS else np.nan
@@ -73,7 +73,7 @@ class _Squares:
             part.squares.T @ part.squares if part.products is None else part.products
             for part in (self, other)
         )
-        return _Squares(self.squares[:0], sum(parts))
+        return _Squares(self.squares[:0], np.add(*parts))
 
 
 @dataclass(frozen=True)

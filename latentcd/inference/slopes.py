@@ -16,7 +16,7 @@ from scipy import sparse
 from ..arrays import Floats, Ints, Mask
 from ..study.moments import Rows
 from ..study.sources import Basis, Role, Sources
-from .allowance import Allowance
+from .allowance import ENOUGH_ROWS, Allowance
 from .noise import cluster_sums
 from .wald import ratio
 
@@ -151,7 +151,7 @@ class Contrasts:
         count = own.shape[1]
         for a, cause in enumerate(self.cause):
             places = [(k, int(np.searchsorted(rows, a))) for k, rows in enumerate(active) if a in rows]
-            scores = sum(
+            scores: Any = sum(
                 np.sqrt(inflation[k]) * sums[k][0][:, at * count : (at + 1) * count] for k, at in places
             )
             own[a] += scores.power(2).sum(0)
@@ -160,14 +160,14 @@ class Contrasts:
     def _add_classical(
         self, own: Floats, cross: Floats, weights: Any, active: list[Ints], pieces: list[Floats]
     ) -> None:
-        """Add the share that rests on constant variance: the experiment's own, or the pooled one if it is small."""
+        """Add the share that rests on constant variance: the experiment's own, or the pool's."""
         sources = self.sources
         count = own.shape[1]
         spare = sources.sizes - sources.widths
         borrowed = np.zeros(len(self))
         for k, (rows, piece) in enumerate(zip(active, pieces, strict=True)):
             share = (1 - self.allowance.trust[k]) * (piece**2).sum(1)
-            if spare[k] < max(count, 30) or not share.any():
+            if spare[k] < max(count, ENOUGH_ROWS) or not share.any():
                 borrowed[rows] += share
             else:
                 self._add_forms(

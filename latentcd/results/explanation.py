@@ -67,13 +67,13 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
             rest -= product
         if abs(rest) > 1e-9:
             lines.append(
-                f"{'Other' if paths else 'Undetected'} paths and sampling noise account for {rest * unit:.4g}."
+                f"{'Other' if paths else 'Undetected'} paths and noise account for {rest * unit:.4g}."
             )
         elif not paths:
             lines.append("No other path accounts for any of it.")
     verdicts = {
         Status.EXCLUDED: "ruled out by the knowledge given",
-        Status.AGAINST_ORDER: f"ruled out, since {names[effect]} causes {names[cause]} and no feedback is assumed",
+        Status.AGAINST_ORDER: f"ruled out, since {names[effect]} causes {names[cause]} and there is no loop",
         Status.FOUND: f"{names[cause]} directly causes {names[effect]}",
         Status.NOT_DETECTED: "no direct effect was detected, which does not show that there is none",
         Status.CONFLICT: "dropped as a conflict: it is the weakest link of a loop",

@@ -7,12 +7,12 @@ import pandas as pd
 
 from ..arrays import Ints
 from ..estimators.estimate import Status
-from ..study.names import Name, listed
+from ..study.names import Name
 
-REASONS = {
+REASONS: dict[int, str] = {
     Status.NEVER_FREE: "no experiment leaves {b} free of intervention",
     Status.NOT_MOVED: "no experiment moves {a} while leaving {b} free",
-    Status.MEDIATOR: "{blamed} may lie between {a} and {b}, with no intervention that tells those paths apart",
+    Status.MEDIATOR: "{blamed} may lie between {a} and {b}, and no intervention tells those paths apart",
     Status.ENTANGLED: "{a} was moved only together with {blamed}: there are too few instruments or "
     "experiments to tell their effects on {b} apart",
     Status.UNKNOWN_CAUSES: "some direct effects on {blamed} are undetermined, so what they leave is unknown",
@@ -23,18 +23,27 @@ REASONS = {
     Status.TOO_FEW: "there are too few rows or clusters to estimate the noise, so the test is withheld",
 }
 NO_BASELINE = "no experiment without the intervention on {a} leaves {b} free to compare with"
+# Up to this many variables, a reason names every unmoved mediator and not only the first.
+FEW_VARIABLES = 100
 
 
 def reason(status: Ints, blame: Ints, row: int, column: int, variables: Sequence[Name]) -> str:
     """The reason for entry ``[row, column]``, which for an edge is ``[effect, cause]``."""
-    code, blamed = Status(status[row, column]), int(blame[row, column])
-    culprits = [blamed] if blamed >= 0 else []
-    if code == Status.MEDIATOR and len(variables) <= 100:
-        unmoved = (status[row] == Status.NOT_MOVED) & (status[:, column] >= Status.NOT_DETECTED)
-        culprits += [u for u in np.flatnonzero(unmoved) if u != blamed]
-    text = NO_BASELINE if code == Status.ENTANGLED and not culprits else REASONS[code]
-    names = " or ".join(listed([variables[u]]) for u in culprits[:8]) or "another variable"
-    return text.format(a=repr(variables[column]), b=repr(variables[row]), blamed=names)
+    return _reasons(status, blame, np.array([[column, row]]), variables)[0]
+
+
+def _reasons(status: Ints, blame: Ints, pairs: Ints, variables: Sequence[Name]) -> list[str]:
+    columns, rows = pairs.T
+    quoted = np.array([*map(repr, variables), "another variable"], object)
+    codes, culprits = status[rows, columns], blame[rows, columns]
+    blamed = quoted[culprits]
+    texts = np.array([REASONS.get(code) for code in range(max(Status) + 1)], object)[codes]
+    texts[(codes == Status.ENTANGLED) & (culprits < 0)] = NO_BASELINE
+    for at in np.flatnonzero((codes == Status.MEDIATOR) & (len(variables) <= FEW_VARIABLES)):
+        unmoved = (status[rows[at]] == Status.NOT_MOVED) & (status[:, columns[at]] >= Status.NOT_DETECTED)
+        blamed[at] = " or ".join(list(dict.fromkeys([blamed[at], *quoted[:-1][unmoved]]))[:8])
+    parts = zip(texts, quoted[columns], quoted[rows], blamed, strict=True)
+    return [text.format(a=a, b=b, blamed=names) for text, a, b, names in parts]
 
 
 def undetermined_table(
@@ -54,9 +63,9 @@ def undetermined_table(
     places = [np.argwhere(status.T >= Status.NEVER_FREE)[:most] for _, status, _ in parts]
     first, second = np.vstack(places).T
     reasons = [
-        reason(status, blame, row, column, variables)
+        text
         for (_, status, blame), pairs in zip(parts, places, strict=True)
-        for column, row in pairs.tolist()
+        for text in _reasons(status, blame, pairs, variables)
     ]
     kinds = np.repeat([kind for kind, _, _ in parts], [len(pairs) for pairs in places])
     return pd.DataFrame(

@@ -99,11 +99,11 @@ class Result(GraphExports):
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
-        """For each two-stage equation: its first stages, Sargan or Hansen J, Durbin-Wu-Hausman and OLS."""
+        """For each equation: its first stages, Sargan or Hansen J, Durbin-Wu-Hausman and OLS."""
         if self.details.diagnostics is None:
             raise ValueError(
                 f"Diagnostics are limited to {MOST_COEFFICIENTS:,} coefficients, and this study has "
-                f"{self.estimate.edges.tested.sum():,}. Choose fewer `variables`, or rule edges out with tiers."
+                f"{self.estimate.edges.tested.sum():,}. Choose fewer `variables`, or state tiers."
             )
         return tables.diagnostics_table(self.details.diagnostics, self.setup)
 
@@ -166,7 +166,7 @@ class Result(GraphExports):
         )
 
     def explain(self, a: Name, b: Name) -> Text:
-        """In words: the association of a pair, which paths account for how much, what is left, the verdict."""
+        """In words: a pair's association, which paths account for how much, what is left, the verdict."""
         return explain(self, *self.pair(a, b))
 
     def summary(self) -> Summary:

@@ -95,15 +95,14 @@ def design_section(result: "Result") -> Section:
     errors = {"robust": "robust (HC1)", "classical": "classical"}[setup.cov_type]
     if setup.n_clusters:
         errors = f"clustered by {labels.cluster!r} ({counted(setup.n_clusters, 'cluster')})"
+    why = "missing values" if labels.weights is None else "missing values or zero weight"
     lines = [
         f"{counted(len(labels.variables), 'variable')}: {listed(labels.variables, 12)}.",
-        f"{used:,} of {counted(used + left_out, 'row')} used, from {counted(len(labels.experiments), 'experiment')}"
-        + (
-            f"; {left_out:,} left out for missing values{'' if labels.weights is None else ' or zero weight'}."
-            if left_out
-            else "."
-        ),
-        f"Method: {setup.method}, {METHODS[setup.method]}. Errors: {errors}. False discovery rate: {setup.alpha:g}.",
+        f"{used:,} of {counted(used + left_out, 'row')} used, "
+        f"from {counted(len(labels.experiments), 'experiment')}"
+        + (f"; {left_out:,} left out for {why}." if left_out else "."),
+        f"Method: {setup.method}, {METHODS[setup.method]}.",
+        f"Errors: {errors}. False discovery rate: {setup.alpha:g}.",
     ]
     if labels.controls:
         lines.append(f"Controls: {listed(labels.controls, 20)}.")
@@ -168,7 +167,8 @@ def _diagnostics(result: "Result") -> list[Section]:
                     and (found := result.effect(row.cause, effect)).test == "Anderson-Rubin"
                 ):
                     lines.append(
-                        f"Weak instruments: its Anderson-Rubin set is {found.confidence_set} (p = {found.p_value:.2g})."
+                        f"Weak instruments: its Anderson-Rubin set is {found.confidence_set} "
+                        f"(p = {found.p_value:.2g})."
                     )
             elif np.isnan(row.p_value):
                 lines.append(f"{name}: {row.statistic:.4g}.")

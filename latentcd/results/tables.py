@@ -24,9 +24,9 @@ DECISIONS = {
 }
 NULLS = {
     "IV estimate": "{cause} has no direct effect on {effect}",
-    "OLS estimate": "{cause} has no coefficient in the least-squares fit of {effect}, which ignores confounding",
+    "OLS estimate": "{cause} has no coefficient in the least-squares fit of {effect}",
     "first-stage F": "the excluded instruments do not move {cause}",
-    "partial R2": "not a test: the share of {cause} that the excluded instruments explain, given the controls",
+    "partial R2": "not a test: the share of {cause}, given the controls, that the instruments explain",
     "Sanderson-Windmeijer F": "the excluded instruments do not move {cause} apart from the other causes",
     "Sargan": "every instrument acts on {effect} only through its causes",
     "Hansen J": "every instrument acts on {effect} only through its causes",
@@ -137,7 +137,8 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
 
     stages = []
     if (order := estimate.order) is not None:
-        stages.append(stage("order", order, *np.nonzero(made(order).T), order.estimate, None))
+        causes, effects = np.nonzero(made(order).T)
+        stages.append(stage("order", order, causes, effects, order.estimate, None))
     tier = tiers(estimate.reach)
     if estimate.sequence is None:
         causes, effects = np.nonzero(made(estimate.edges).T)

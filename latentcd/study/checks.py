@@ -58,7 +58,7 @@ def check_row_numbers(blocks: Sequence[Block], variables: Sequence[Name], design
     means = np.array([block.mean[:count] for block in blocks])
     # Whole numbers have a whole sum, which spares most columns the second test.
     sums = n @ means
-    for i in np.flatnonzero((abs(sums - sums.round()) < 1e-13 * abs(sums)) & ~design.moved):
+    for i in np.flatnonzero((abs(sums - sums.round()) < 1e-13 * abs(sums)) & ~design.moved).tolist():
         within = np.array([block.against(np.array([i]))[0, i] for block in blocks])
         total = within.sum() + n @ (means[:, i] - sums[i] / n.sum()) ** 2
         for squares, rows in ((within[k], n[k]), (total, n.sum())):

@@ -78,7 +78,8 @@ def assign_roles(
         for target in experiment.targets:
             if role_of.get(target) != "a variable":
                 raise ValueError(
-                    f"{target!r} is a target of {where} but {role_of.get(target, 'not among the variables')}. "
+                    f"{target!r} is a target of {where} but "
+                    f"{role_of.get(target, 'not among the variables')}. "
                     "Make it a variable, or leave that experiment out."
                 )
         if isinstance(experiment.data, Summary) and (cluster is not None or weights is not None):
@@ -87,9 +88,10 @@ def assign_roles(
             checked.add(experiment.columns)
             present = set(experiment.columns)
             for name in (name for name in needed if name not in present):
+                advice = f" {LEAVE_OUT}" if name in columns.variables else ""
                 raise ValueError(
                     f"{name!r} is {role_of[name]}, but not a column of {where}. "
-                    f"{suggestion(name, experiment.columns)} {LEAVE_OUT if name in columns.variables else ''}".strip()
+                    f"{suggestion(name, experiment.columns)}{advice}"
                 )
     return columns
 
@@ -119,7 +121,7 @@ class Encoder:
     where: str
 
     def __call__(self, frame: pd.DataFrame) -> tuple[Floats, Floats | None, Ints | None, Ints]:
-        """The values (which may be a view of `frame`), weights, clusters, and missing values per used column."""
+        """The values (perhaps a view of `frame`), weights, clusters, and empty cells per used column."""
         columns = self.columns
         values = self._numbers(frame, columns.numeric(self.instruments))
         weights = None if columns.weights is None else self._numbers(frame, [columns.weights])[:, 0]

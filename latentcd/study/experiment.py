@@ -124,7 +124,8 @@ class Experiment:
         for name in (*self.targets, *self.instruments):
             if name not in columns:
                 raise ValueError(
-                    f"{name!r} is not a column of {where} ({self.describe()}). {suggestion(name, self.columns)}"
+                    f"{name!r} is not a column of {where} ({self.describe()}). "
+                    f"{suggestion(name, self.columns)}"
                 )
         for column, targets in self.instruments.items():
             if not targets:

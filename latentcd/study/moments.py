@@ -113,7 +113,7 @@ class Study:
         width = len(self.scatter)
         if chosen.mean() > 0.5 and self.sizes[chosen].sum() > 1e-3 * self.sizes.sum():
             return self.scatter - sum(
-                self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(~chosen)
+                self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(~chosen).tolist()
             )
-        parts = (self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(chosen))
+        parts = (self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(chosen).tolist())
         return sum(parts, np.zeros_like(self.scatter))

@@ -133,7 +133,7 @@ def _with_levels(columns: Columns, experiments: Sequence[Experiment]) -> Columns
         if not 1 < len(levels[name]) <= MOST_CONTROLS and len(levels[name]):
             raise ValueError(
                 f"The categorical control {name!r} has {len(levels[name]):,} levels; it needs 2 to "
-                f"{MOST_CONTROLS:,}. Leave it out, group its levels, or convert it if it is a number or a date."
+                f"{MOST_CONTROLS:,}. Leave it out, group its levels, or convert it to numbers."
             )
     return replace(
         columns, levels={name: levels[name] for name in categorical}, clusters=levels.get(columns.cluster)

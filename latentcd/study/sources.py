@@ -160,7 +160,7 @@ class Sources:
         with_variables = mixing @ self.all_left
         among = mixing @ with_variables.T
         lost = np.zeros_like(among)
-        for k in np.flatnonzero(~free.all(1)):
+        for k in np.flatnonzero(~free.all(1)).tolist():
             targets = np.flatnonzero(~free[k])
             products = self.times_left(k, dense[targets])
             with_variables[targets] -= products

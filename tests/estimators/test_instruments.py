@@ -53,7 +53,7 @@ def simulated(seed, n_causes, strength, n=200):
         + rng.normal(size=40)[group]
         + rng.normal(size=n) * (1 + abs(z[:, 0]))
     )
-    columns = dict(y=y, c=c, site=site, group=group, w=rng.uniform(0.5, 3, n))
+    columns = {"y": y, "c": c, "site": site, "group": group, "w": rng.uniform(0.5, 3, n)}
     return (
         pd.DataFrame(np.hstack([x, z]), columns=causes + instruments).assign(**columns),
         causes,
@@ -131,7 +131,7 @@ def test_anderson_rubin_against_ivmodels(seed, n_causes, strength):
         "x0", "y"
     )
     assume(effect.test == "Anderson-Rubin")
-    arrays = dict(Z=data[instruments], X=data[["x0"]], y=data.y, W=data[causes[1:]], C=data[["c"]])
+    arrays = {"Z": data[instruments], "X": data[["x0"]], "y": data.y, "W": data[causes[1:]], "C": data[["c"]]}
     arrays = {key: value.to_numpy() for key, value in arrays.items()}
     assert effect.p_value == pytest.approx(
         anderson_rubin_test(**arrays, beta=np.zeros(1), critical_values="f")[1]

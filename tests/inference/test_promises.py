@@ -1,4 +1,4 @@
-"""Size and coverage by simulation. Bounds are 3.3 Monte Carlo standard errors; benchmarks/ has longer runs."""
+"""Size and coverage by simulation. The bounds are 3.3 Monte Carlo standard errors."""
 
 import numpy as np
 import pandas as pd

@@ -1,5 +1,7 @@
 """Rows read in chunks, or on a Dask cluster, give the result of the same rows in memory."""
 
+from itertools import pairwise
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -44,7 +46,7 @@ def test_chunks(table, method, options):
     ends = [0, 3, 9, 700, len(table)]
     chunked = lcd.ChunkedTable(
         table.columns,
-        lambda columns: (table[columns].iloc[a:b] for a, b in zip(ends, ends[1:], strict=False)),
+        lambda columns: (table[columns].iloc[a:b] for a, b in pairwise(ends)),
     )
     assert_same(
         discover(lambda k: chunked.where("arm", k), method=method, **options),
