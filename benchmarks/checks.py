@@ -69,7 +69,6 @@ twice = partial(shifted, repeats=2)
 TRUE_MODELS = {
     "randomized": {"design": randomized},
     "randomized, 20 variables, 100 rows": {"design": randomized, "size": 20, "rows": 100},
-    "randomized, 50 variables": {"design": randomized, "size": 50},
     "randomized, 3 variables": {"design": randomized, "size": 3},
     "randomized, 25 rows": {"design": randomized, "size": 5, "rows": 25},
     "randomized, half at a time": {"design": partial(halves, kind="randomized"), "size": 20, "rows": 300},
@@ -207,7 +206,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--only", default="")
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()

@@ -79,7 +79,8 @@ class _Search:
     def __init__(self, estimate: Estimate, level: float) -> None:
         pairs, spread = estimate.confounders, np.sqrt(estimate.variances)
         units = np.outer(spread, spread)
-        known = np.isfinite(pairs.estimate * pairs.std_error * units) & ~pairs.undetermined
+        known = np.isfinite(pairs.estimate * pairs.std_error * units)
+        known &= ~pairs.undetermined | (pairs.status == Status.AMBIGUOUS)
         np.fill_diagonal(known, False)
         self.level = level
         self.rest = np.where(known, pairs.estimate / units, 0)
@@ -97,15 +98,14 @@ class _Search:
     def group_around(self, i: int, j: int) -> Group | None:
         """The group that holds this pair and at least one more variable."""
         group, used = self._fewest(self._clique(i, j))
-        tried = np.isin(np.arange(len(self.rest)), group.members)
-        while True:
+        size = 0
+        while size < (size := len(group.members)):
             strength = (self.precision[group.members] * self.rest[group.members] ** 2).sum(0)
-            near = self.open[group.members].any(0) & ~self.apart[group.members].any(0) & ~tried
-            if not near.any():
-                break
-            newcomer = int(np.argmax(np.where(near, strength, -1)))
-            tried[newcomer] = True
-            group, used = self._with(group, used, newcomer)
+            near = self.open[group.members].any(0) | (strength > 2 * PRICE)
+            near[group.members] = False
+            for newcomer in np.flatnonzero(near)[np.argsort(-strength[near])].tolist():
+                if not self.apart[newcomer, group.members].any():
+                    group, used = self._with(group, used, newcomer)
         if len(group.members) == 2:
             return None
         signs = np.sign(group.loadings[abs(group.loadings).argmax(0), np.arange(group.rank)])
@@ -165,8 +165,11 @@ class _Search:
         """
         members, found = np.append(group.members, newcomer), self.open[newcomer, group.members]
         precision, rest = self.precision[newcomer, group.members], self.rest[newcomer, group.members]
-        without = (precision * rest**2)[~found].sum() + PRICE * (2 * (found.sum() - group.rank) - 1)
-        if without <= 0 or not self._loads_on(group, precision, rest):
+        without = (precision * rest**2)[~found].sum() + 2 * PRICE * (found.sum() - group.rank)
+        # Two pairs that meet in one variable are joined only on evidence from the third pair.
+        without += PRICE * (1 if len(group.members) > 2 else -0.5)
+        demands = (found & (precision * rest**2 > self.familywise**2)).any()
+        if without <= 0 or not (demands or self._loads_on(group, precision, rest)):
             return group, used
         wider = np.pad(used, (0, 1))
         wider[-1, :-1] = wider[:-1, -1] = precision > 0

@@ -107,3 +107,10 @@ def test_samples_give_one_cause_and_honest_errors():
             misses += list((table["loading"] - list(FIVE.values())) / table["std_error"])
     assert right >= 17
     assert 0.6 < np.std(misses) < 1.4
+
+
+def test_a_weak_member_joins_although_few_of_its_pairs_are_detected():
+    model = with_causes({"a": 1.2, "b": 1, "c": 0.5, "d": 0.5, "e": 0.2})
+    result = lcd.discover(model.run_exact(design(model), 1000), method="iv")
+    assert 0 < (result.confounders["var2"] == "e").sum() < 4
+    assert members(result.hidden_causes()) == ["abcde"]
