@@ -1,9 +1,5 @@
 """Which experiments to run, what a design can identify, and how many rows it needs."""
 
-from .design_check import DesignCheck, check_design
-from .next_step import NextExperiment
-from .planner import plan
-from .plans import Plan
-from .sample_size import Power, power
+import lazy_loader
 
-__all__ = ["DesignCheck", "NextExperiment", "Plan", "Power", "check_design", "plan", "power"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
