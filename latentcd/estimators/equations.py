@@ -154,11 +154,11 @@ class Projection:
     def fit(self, causes: Ints) -> "Equation":
         """Regress the effect on `causes`."""
         regressors = self.explained[:, causes]
-        influence, lost = _pseudo_inverse(regressors, SINGULAR * np.sqrt(self.n))
+        influence, lost = pseudo_inverse(regressors, SINGULAR * np.sqrt(self.n))
         return Equation(self, causes, influence @ self.explained[:, self.effect], influence, lost)
 
 
-def _pseudo_inverse(regressors: Floats, floor: float) -> tuple[Floats, Mask]:
+def pseudo_inverse(regressors: Floats, floor: float) -> tuple[Floats, Mask]:
     """The least-squares operator, and the coefficients that an exactly singular system leaves open."""
     rows, count = regressors.shape
     if not regressors.size:

@@ -16,6 +16,7 @@ from ..inference.wald import combined_df, f_critical, f_tail, ratio
 from ..study.sources import Sources
 from .confounders import open_tests
 from .decisions import decide, enter
+from .equations import SINGULAR, pseudo_inverse
 from .estimate import Status, Tests
 from .identification import Identification
 from .order import enter_sets
@@ -36,6 +37,7 @@ class ScreenedSystem:
     def __init__(self, sources: Sources, plan: Identification, alpha: float) -> None:
         self.sources, self.alpha = sources, alpha
         self.contrasts = contrasts = Contrasts(sources)
+        self.one_each = np.array_equal(contrasts.cause, np.arange(len(plan.edges)))
         self.possible = possible = plan.identified
         self.used = used = plan.usable.T[contrasts.lever] & possible.T[contrasts.cause]
         self.scores, self.correlation = contrasts.scores, contrasts.correlation.toarray()
@@ -60,7 +62,7 @@ class ScreenedSystem:
         self.weights = sparse.csr_array(np.array([row.weights for row in self.rows]))
         self.kept = (self.weights != 0).toarray() & possible
         own, _ = contrasts.variances(self.weights)
-        self.spread = np.sqrt(own.T, order="C")
+        self.spread = np.sqrt(np.nan_to_num(own.T), order="C")
         self.variance, self.df = contrasts.pooled_variance(own, used)
 
         self.edges = Tests.blank(plan.edges, plan.edge_blame)
@@ -170,12 +172,14 @@ class _Row:
 
     def __init__(self, system: ScreenedSystem, j: int, causes: Ints) -> None:
         self.system, self.j, self.causes = system, j, causes
-        self.used = system.used[:, j]
+        self.used = system.used[:, j].copy()
         is_own = self.used & (system.contrasts.cause == causes[:, None])
         self.own = np.flatnonzero(is_own.any(0))
         self.adding = is_own[:, self.own].astype(float)
         scores = self.adding @ system.scores[self.own]
-        self.inverse = np.linalg.pinv(scores[:, causes])
+        self.inverse = pseudo_inverse(
+            scores[:, causes], SINGULAR * system.moved[j, causes].min(initial=np.inf)
+        )[0]
         self.through = self.inverse @ scores
         self.weights = np.eye(1, scores.shape[1], j)[0]
         self.weights[causes] = -self.through[:, j]
@@ -189,12 +193,13 @@ class _Row:
 
     def _pool(self, values: Floats) -> Floats:
         """Rows of values per contrast, added up by cause."""
-        return (self.system.contrasts.by_cause @ (values * self.used).T).T
+        values = values * self.used
+        return values if self.system.one_each else (self.system.contrasts.by_cause @ values.T).T
 
     def _variance(self, on_causes: Floats, on_own: Floats, spread: Floats, variance: Floats) -> Floats:
         """For each i, the variance of ``on_causes[:, i] @ ξ[causes] + on_own[i] * ξ[i]``."""
         with_causes = self._pool(
-            (self.adding * spread[self.own]) @ self.system.correlation[self.own] * np.nan_to_num(spread)
+            (self.adding * spread[self.own]) @ self.system.correlation[self.own] * spread
         )
         mixed = with_causes[:, self.causes] @ on_causes + 2 * on_own * with_causes
         return np.maximum(

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..arrays import Floats, Mask
 from ..study.moments import Rows
+from ..study.partial import stacked_products
 from ..study.sources import Basis, Sources
 from .allowance import FEWEST_CLUSTERS
 from .noise import cluster_sums
@@ -44,9 +45,7 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     for part in sums:
         if part[0].products is not None:
             squares += part[0].products
-    for first in range(0, len(small), 256):
-        stacked = np.vstack(small[first : first + 256])
-        squares += stacked.T @ stacked
+    squares += stacked_products(small)
     masses = np.zeros(len(free))
     masses[study.has_rows] = [part[1] for part in sums]
     squares -= covariance**2 * ((free.T * masses) @ free)

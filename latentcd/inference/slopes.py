@@ -22,7 +22,7 @@ from .wald import ratio
 
 
 class Contrasts:
-    """One contrast of the sources for each variable that an experiment moves alone.
+    """One contrast of the sources for each variable that an experiment moves alone, sorted by it.
 
     Attributes
     ----------
@@ -54,16 +54,18 @@ class Contrasts:
                         places.append(at)
                         chosen.append(group[np.argmax(causes == cause)])
                         counts.append(len(dual))
+        ranked = np.argsort(levers.cause[chosen], kind="stable").tolist()
+        rows, places = [rows[a] for a in ranked], [places[a] for a in ranked]
         pointers = np.cumsum([0, *map(len, places)])
         entries = (np.concatenate([[], *rows]), np.concatenate([np.zeros(0, int), *places]), pointers)
         self.matrix = sparse.csr_array(entries, shape=(len(rows), len(sources)))
-        self.lever = first = np.array(chosen, int)
+        self.lever = first = np.array(chosen, int)[ranked]
         self.cause, self.experiment, self.valid = (
             levers.cause[first],
             levers.experiment[first],
             levers.valid[first],
         )
-        self.counts = np.array(counts, float)
+        self.counts = np.array(counts, float)[ranked]
         self.scores = self.matrix @ sources.variables
         self.moved = self.scores[np.arange(len(rows)), self.cause]
         self.overlap = sparse.csr_array(self.matrix @ self.matrix.T)
@@ -114,7 +116,7 @@ class Contrasts:
         """A x N: the variance of each contrast of each variable, and its covariance with that of the cause.
 
         With `weights` (N x N, dense or sparse), row j of it stands in for variable j. A list gives each cause
-        weights of its own, and then no covariances are computed.
+        weights of its own. With any weights, the covariances mean nothing.
         """
         sources, allowance = self.sources, self.allowance
         count = sources.study.n_variables
@@ -250,5 +252,8 @@ class _ContrastScores:
         loads *= loads
         if isinstance(self.weights, list):
             own = np.array([load @ (u * u) for load, u in zip(loads, each, strict=True)])
+            return own, np.zeros_like(own)
+        if self.weights is not None:
+            own = loads @ np.square(left, out=left)
             return own, np.zeros_like(own)
         return loads @ (left * left), (loads * left[:, causes].T) @ left

@@ -1,11 +1,15 @@
 """Moments of some rows, which merge without loss of precision (Chan, Golub and LeVeque's update)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from .moments import Block, Rows
+
+STACKED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,16 @@ class Partial:
         seen: int,
         clamped: Ints,
         keep_rows: bool,
+        room: Floats | None = None,
     ) -> "Partial":
+        """The moments of some encoded rows, which are copied into `room` if that is given."""
         values, weights, clusters, missing = encoded
         n, width = values.shape
         if n == 0:
             return cls(Block(0, 0.0, np.zeros(width), None, values), seen, missing)
         # Measuring from the first row makes a constant column exactly zero, and copies the caller's data.
         first = values[0]
-        values = values - first
+        values = np.subtract(values, first, out=None if room is None else room[:n, :width])
         mass = np.ones(n) if weights is None else weights
         mean = mass @ values / mass.sum()
         rows = centre(values, mean, weights, clusters, clamped)
@@ -70,3 +76,10 @@ def centre(
     root = np.sqrt(weights)
     values *= root[:, None]
     return Rows(values, root, clusters)
+
+
+def stacked_products(parts: Sequence[Floats]) -> Floats | float:
+    """The sum of ``part.T @ part``, with the parts stacked into tall arrays of bounded size."""
+    batch = np.cumsum([len(part) for part in parts]) // STACKED_ROWS
+    stacks = (np.vstack([parts[k] for k in members]) for _, members in groupby(range(len(parts)), batch.item))
+    return sum((stack.T @ stack for stack in stacks), 0.0)

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,8 @@ from .design import Design
 from .experiment import Experiment, Summary
 from .moments import Block, CovType, Rows, Study, Summand
 from .names import Name, Names, listed
-from .partial import Partial, centre
+from .partial import Partial, centre, stacked_products
 from .passes import first_rows, fold
-
-# Small experiments are stacked up to about this many rows, since one tall product beats many short ones.
-STACKED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,11 @@ def reduce_study(
         [Encoder(columns, tuple(e.instruments), title) for e, title in zip(experiments, where, strict=True)],
         [np.flatnonzero(row) for row in design.clamped],
     )
-    partials = _first_pass(experiments, reader)
+    width = len(columns.variables) + len(columns.regressors())
+    partials, scatter = _first_pass(experiments, reader, width)
     if variables is None and weights is None:
         checks.check_row_numbers([part.block for part in partials], columns.variables, design)
-    study = _standardise(experiments, reader, partials, design, columns, cov_type)
+    study = _standardise(experiments, reader, partials, scatter, design, columns, cov_type)
     checks.check_columns(study, columns, where)
     checks.check_interventions(study, columns, experiments, where)
     samples = tuple(
@@ -151,12 +148,22 @@ class _Reader:
         return [encoder.columns.used(encoder.instruments) for encoder in self.encoders]
 
 
-def _first_pass(experiments: Sequence[Experiment], reader: _Reader) -> list[Partial]:
+def _first_pass(
+    experiments: Sequence[Experiment], reader: _Reader, width: int
+) -> tuple[list[Partial], Floats]:
+    """Each experiment's moments, and the total scatter of the `width` columns that they share."""
     in_memory = [isinstance(e.data, pd.DataFrame) for e in experiments]
     used = reader.used()
+    # Small experiments are copied into one array, since one tall product is far quicker than many short ones.
+    small = [held and len(e.data) < width for e, held in zip(experiments, in_memory, strict=True)]
+    ends = np.cumsum([len(e.data) if few else 0 for e, few in zip(experiments, small, strict=True)])
+    stacked = np.zeros((ends[-1], width + max(len(e.instruments) for e in experiments)))
+    rooms = {k: room for k, room in enumerate(np.split(stacked, ends[:-1])) if small[k]}
 
     def moments(k: int, frame: pd.DataFrame) -> Partial:
-        return Partial.of(reader.encoders[k](frame), len(frame), reader.clamped[k], in_memory[k])
+        return Partial.of(
+            reader.encoders[k](frame), len(frame), reader.clamped[k], in_memory[k], rooms.get(k)
+        )
 
     partials = []
     for k, part in enumerate(fold([e.data for e in experiments], used, moments, operator.add)):
@@ -171,7 +178,13 @@ def _first_pass(experiments: Sequence[Experiment], reader: _Reader) -> list[Part
         elif part.block.rows is not None:
             part.block.rows[:, reader.clamped[k]] = 0
         partials.append(part)
-    return partials
+    scatter = stacked[:, :width].T @ stacked[:, :width]
+    apart = [part.block for part, few in zip(partials, small, strict=True) if not few]
+    scatter += stacked_products([block.rows[:, :width] for block in apart if block.rows is not None])
+    for block in apart:
+        if block.products is not None:
+            scatter += block.products[:width, :width]
+    return partials, scatter
 
 
 def _from_summary(summary: Summary, used: list[Name]) -> Partial:
@@ -185,17 +198,16 @@ def _standardise(
     experiments: Sequence[Experiment],
     reader: _Reader,
     partials: list[Partial],
+    scatter: Floats,
     design: Design,
     columns: Columns,
     cov_type: CovType,
 ) -> Study:
     """Put all blocks in common units, in which the weights average 1. Kept rows are rescaled in place."""
-    n_variables = len(columns.variables)
-    width = n_variables + len(columns.regressors())
+    n_variables, width = len(columns.variables), len(scatter)
     raw = [part.block for part in partials]
     mass = np.array([block.weight for block in raw])
     unit_weight = mass.sum() / sum(block.n for block in raw)
-    scatter = _total_scatter(raw, width)
     means = np.array([block.mean[:width] for block in raw])[design.has_means]
     origin, between = np.zeros(width), np.zeros(width)
     if len(means):
@@ -233,19 +245,6 @@ def _standardise(
         has_rows=has_rows,
         sum_rows=_RowPass(kept, unread, reader, [block.mean for block in raw], factors, unit_weight),
     )
-
-
-def _total_scatter(blocks: Sequence[Block], width: int) -> Floats:
-    total = np.zeros((width, width))
-    small = [block.rows[:, :width] for block in blocks if block.rows is not None]
-    batch = np.cumsum([len(rows) for rows in small]) // STACKED_ROWS
-    for _, members in groupby(range(len(small)), batch.__getitem__):
-        stacked = np.vstack([small[k] for k in members])
-        total += stacked.T @ stacked
-    for block in blocks:
-        if block.products is not None:
-            total += block.products[:width, :width]
-    return total
 
 
 @dataclass(frozen=True)
