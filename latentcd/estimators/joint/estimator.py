@@ -19,7 +19,7 @@ from .start import Starts, first_edges
 from .strategy import Explorer
 from .verdicts import Verdicts
 
-MOST_VARIABLES = 150
+MOST_VARIABLES = 200
 # The log odds against a loop where the knowledge does not say that there may be one.
 LOOP_COST = 5.0
 # The last fit stops when a further step would gain this little deviance, or 1e-5 of a standard error.
@@ -61,6 +61,7 @@ def fit(
 
     df = np.minimum(groups.together * effects.residual, study.n_clusters - 1 if study.n_clusters else np.inf)
     verdicts = Verdicts(Evidence.of(Position(final, rough.rules), search.prior), plan, df, alpha)
+    verdicts.edges.std_error *= np.sqrt(effects.widen)
     verdicts.heed_weak_interventions(system.edges, feeble)
     verdicts.obey(constraints, final.model.edges)
     verdicts.mark_ambiguous()

@@ -25,7 +25,7 @@ NEGLIGIBLE = 1e-13
 
 
 class Information:
-    """The stacks K, Y and G of one model; `effects` holds each group's total effects of what was set."""
+    """The stacks K, Y and G of one model, with a layer per group."""
 
     def __init__(self, groups: Groups, model: Model) -> None:
         n, width, size = model.n_variables, model.width, model.values.shape[1]
@@ -38,42 +38,53 @@ class Information:
         self.K[:] = K - rows.mT @ np.linalg.solve(targets.block(K), rows)
         self.K *= groups.free[:, :, None] & groups.free[:, None, :]
 
+        # Each group's total effects of its errors and of what was set, which are then split apart.
         total = np.hstack([A, A @ model.values[:, n:width]])
         pinned = np.linalg.solve(targets.block(A), targets.rows(total - np.eye(n, width)))
-        self.effects = total - targets.rows(A.T).mT @ pinned
+        effects = total - targets.rows(A.T).mT @ pinned
         G = self.G[:, :n]
-        np.multiply(self.effects[:, :, :n], groups.free[:, None, :], out=G)
-        self.effects[:, :, :n] -= G
+        np.multiply(effects[:, :, :n], groups.free[:, None, :], out=G)
+        effects[:, :, :n] -= G
         if groups.shifted.any():
             G[:] = times_reduced(self.K @ model.omega, A.T, groups.cuts).mT
 
-        self.Y = Y = np.empty((len(weights), size, size))
-        Y[:, :n, :width] = self.effects @ groups.explained
-        Y[:, :n, :n] = Y[:, :n, :width] @ self.effects.mT + (weights * G) @ model.omega @ G.mT
+        self._layers = np.empty((len(weights) + 1, size, size))
+        self.Y = Y = self._layers[:-1]
+        Y[:, :n, :width] = effects @ groups.explained
+        Y[:, :n, :n] = Y[:, :n, :width] @ effects.mT + (weights * G) @ model.omega @ G.mT
         Y[:, n:width, :n] = Y[:, :n, n:width].mT
         Y[:, n:width, n:width] = groups.explained[:, n:, n:]
         np.multiply(weights, self.G, out=Y[:, :, width:])
         Y[:, width:, :width] = Y[:, :width, width:].mT
 
-        self._reached = (np.maximum(self.G.max(0), -self.G.min(0)) > NEGLIGIBLE).T
-        self._joined = self._reached[:, width:]
+        Y.sum(0, out=self._layers[-1])
+
+        # Column l of G is alike in most groups. It is kept as one group's, which meets the sum of the layers
+        # of Y, and the few departures from that; and only on the regressors that error l reaches.
+        usual = groups.free.sum(1).argmax()
+        columns = np.empty((n, len(weights) + 1, size))
+        np.subtract(self.G, self.G[usual], out=columns[:, :-1].transpose(1, 2, 0))
+        columns[:, -1] = self.G[usual].T
+        matters = (columns > NEGLIGIBLE) | (columns < -NEGLIGIBLE)
+        self._reached = matters.any(1)
+        self._columns = [
+            (layers.nonzero()[0], column[layers][:, reached].T)
+            for column, layers, reached in zip(columns, matters.any(2), self._reached, strict=True)
+        ]
 
     def between(self, left: Entries, right: Entries) -> Floats:
         """The matrix of `left`, which is sorted by row, against `right`."""
-        rows, columns = right
         n, size = self._reached.shape
-        matrix = np.zeros((len(left[0]), len(rows)))
-        bounds = np.searchsorted(left[0], np.arange(n + 1))
-        joined_at, reached_at = np.cumsum(self._joined, 1) - 1, np.cumsum(self._reached, 1) - 1
-        for row in range(n):
-            own, part = left[1][bounds[row] : bounds[row + 1]], matrix[bounds[row] : bounds[row + 1]]
-            joined, reached = self._joined[row], self._reached[row]
-            hit = joined[rows].nonzero()[0]
-            products = self.K[:, row, joined].T @ self.Y[:, own].transpose(1, 0, 2)
-            part[:, hit] = products[:, joined_at[row, rows[hit]], columns[hit]]
-            hit = reached[columns].nonzero()[0]
-            products = self.Y[:, size - n + row, reached].T @ self.G[:, own].transpose(1, 0, 2)
-            part[:, hit] += products[:, reached_at[row, columns[hit]], rows[hit]]
+        errors, regressors = right[0] + size - n, right[1]
+        matrix = np.zeros((len(left[0]), len(errors)))
+        bounds, places = np.searchsorted(left[0], np.arange(n + 1)), np.cumsum(self._reached, 1) - 1
+        for row in np.flatnonzero(np.diff(bounds)):
+            own = slice(bounds[row], bounds[row + 1])
+            layers, column = self._columns[row]
+            products = column @ self._layers[layers, left[1][own, None]]
+            for one, other in ((errors, regressors), (regressors, errors)):
+                hit = self._reached[row][one].nonzero()[0]
+                matrix[own, hit] += products[:, places[row][one[hit]], other[hit]]
         return matrix
 
     def within(self, rows: Ints, columns: Ints) -> Floats:

@@ -28,28 +28,35 @@ SAME_LEVEL = 0.1
 
 @dataclass(frozen=True)
 class DesignEffects:
-    """Those of the `explained` and of the `residual` scatter, and N x N what is left over for each pair."""
+    """Those of the `explained` and of the `residual` scatter, and N x N what is left over for each pair.
+
+    `temper` has only what is beyond chance, since a search would seize on the noise of the rest. `widen`
+    has the rest, for the variances of the edges.
+    """
 
     explained: float
     residual: float
     temper: Floats
+    widen: Floats
 
     @classmethod
     def of(cls, sources: Sources, system: FullSystem, residuals: Floats) -> "DesignEffects":
         """From the unpruned equations of `system`, and the products of the `residuals` (rows of I - B)."""
         if sources.study.cov_type == "classical":
-            return cls(1.0, 1.0, np.ones_like(residuals))
+            return cls(1.0, 1.0, np.ones_like(residuals), np.ones_like(residuals))
         classical = np.full_like(residuals, np.nan)
         for j, (equation, _) in system.fitted.items():
             classical[j, equation.causes] = equation.residual.variance * equation.bread.diagonal()
-        explained, slopes = _split(ratio(system.edges.std_error**2, classical), system.edges.df)
+        of_slopes = ratio(system.edges.std_error**2, classical)
+        explained, slopes = _split(of_slopes, system.edges.df)
 
         covariance = sources.covariance(residuals)[0]
         variance, df = product_variance(sources, residuals, covariance)
         effects = ratio(variance, normal_variance(sources, covariance))
         np.fill_diagonal(effects, np.nan)
         residual, products = _split(effects, df if sources.study.n_clusters else df / PRODUCT_KURTOSIS)
-        return cls(explained, residual, np.maximum(products, np.maximum(slopes, slopes.T)))
+        temper = np.maximum(products, np.maximum(slopes, slopes.T))
+        return cls(explained, residual, temper, np.fmax(of_slopes / (explained * temper), 1))
 
 
 def _split(effects: Floats, df: Floats) -> tuple[float, Floats]:

@@ -59,8 +59,7 @@ def _forward(equation: Equation, sure: Mask, inflation: Floats) -> tuple[Floats,
 class Starts:
     """Models with the first edges, and any pattern of covariances.
 
-    `correlated` marks the pairs whose errors plainly are. `strength` is the sum of squares by which each
-    variable was moved, in units of its error variance.
+    `strength` is the sum of squares by which each variable was moved, in units of its error variance.
     """
 
     def __init__(self, groups: Groups, slopes: Floats, edges: Mask) -> None:
@@ -78,13 +77,18 @@ class Starts:
         free = groups.free[:, :, None] * W
         self.omega = (free @ groups.residual @ free.mT).sum(0) / np.maximum(groups.together, 1e-300)
         sd = np.sqrt(self.omega.diagonal())
-        t_ratios = self.omega / np.outer(sd, sd) * np.sqrt(groups.together)
-        self.correlated = np.triu(abs(t_ratios) > CORRELATED, 1)
-
         pushes = self.coefficients[:, groups.first_own :]
         own = groups.explained[:, groups.first_own :, groups.first_own :].sum(0)
         moved = (groups.explained.diagonal(0, 1, 2)[:, :n] * ~groups.free).sum(0)
         self.strength = (moved + ((pushes @ own) * pushes).sum(1)) / sd**2
+        self._correlation, self._together = abs(self.omega) / np.outer(sd, sd), groups.together
+
+    def correlated(self, strictly: bool) -> Mask:
+        """The pairs whose errors plainly are; `strictly`, by more than the noise of the edges would explain."""
+        marked = self._correlation * np.sqrt(self._together) > CORRELATED
+        if strictly:
+            marked &= self._correlation * np.sqrt(np.minimum.outer(self.strength, self.strength)) > ENTERS
+        return np.triu(marked, 1)
 
     def model(self, confounded: Mask) -> Model:
         return Model.of(self.coefficients, self.omega, self.slopes, confounded).definite()

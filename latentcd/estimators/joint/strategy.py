@@ -55,9 +55,13 @@ class Explorer:
     def possible(self) -> Mask:
         return self.rules.allowed[:, -self.n :]
 
+    @property
+    def correlated(self) -> Mask:
+        return self.possible & self.starts.correlated(strictly=self.n > SMALL)
+
     def explore(self, acyclic: bool) -> Search:
         """The finished search with the most probable model."""
-        search = self._begin(self.starts.model(self.possible & self.starts.correlated), self.rules)
+        search = self._begin(self.starts.model(self.correlated), self.rules)
         search.run(PATIENCE)
         if not search.finished and not self._crowded(search).any():
             search.run(MOST_SWEEPS)
@@ -123,7 +127,7 @@ class Explorer:
             )
         kept = np.zeros_like(self.rules.kept)
         kept[:, -self.n :] = self.possible & block & block[:, None]
-        model = self.starts.model(kept[:, -self.n :] | self.possible & self.starts.correlated)
+        model = self.starts.model(kept[:, -self.n :] | self.correlated)
         return self._climb(model, replace(self.rules, kept=kept))
 
     def _without_loops(self, search: Search) -> Search:
