@@ -59,13 +59,16 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--compare", action="store_true", help="also fit with all rows in memory")
+    parser.add_argument("--chunks", action="store_true", help="read in chunks even if the file is small")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"rows.{options.format}")
         # A child starts with its parent's peak, so the parent must stay small.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write, path, options.rows).result()
-        Path(folder, "study.toml").write_text(DESIGN.format(name=path.name))
+        Path(folder, "study.toml").write_text(
+            DESIGN.format(name=path.name) + "in_memory = false\n" * options.chunks
+        )
         print(f"{options.rows:,} rows by {VARIABLES} variables, {path.stat().st_size / 1e9:.2f} GB")
         measure("read_study and discover", ["-c", FIT], folder)
         measure("latentcd discover", ["-m", "latentcd", "discover", "study.toml"], folder)

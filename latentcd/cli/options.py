@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from .output import on_terminal
+
 Command = Callable[..., Any]
 TARGET_KINDS = ("randomized", "clamped", "shifted")
 
@@ -195,7 +197,9 @@ def study_options(command: Command) -> Command:
 
         settings = {name: given.pop(name) for options in READING.values() for name in options}
         knowledge = {name: settings.pop(name) for name in READING["Knowledge"]}
-        return command(study=read_study(*files, knowledge=knowledge, **settings), **given)
+        return command(
+            study=read_study(*files, progress=on_terminal(), knowledge=knowledge, **settings), **given
+        )
 
     options = [option for group in READING.values() for option in group.values()]
     return _decorated(with_study, [click.argument("files", nargs=-1, required=True), *options])

@@ -4,14 +4,14 @@ import csv
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
 from .layout import SAMPLE_COLUMNS, SAMPLE_ROWS, find_header, without_padding
-from .numbers import MISSING, decimal_mark, is_number_like
+from .numbers import MISSING, decimal_mark, is_ambiguous, is_number_like
 from .settings import Settings
 from .spelling import as_text
 from .table import Table, label_of, rows_per_chunk
@@ -34,8 +34,10 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
     if _has_row_names(header, body):
         header.insert(0, "")
     decimal = settings.decimal or decimal_mark(cell for row in body for cell in row[:SAMPLE_COLUMNS])
-    # Between semicolons 1.234 may be thousands. With a mark that never occurs, pandas leaves it as text.
-    parsed_mark = decimal or ("\x01" if separator == ";" else ".")
+    if decimal is None and separator != ";" and not _may_be_grouped(body):
+        parsed_mark = "."
+    else:  # given a mark that never occurs, pandas leaves 1.234 as text, to be asked about
+        parsed_mark = decimal or "\x01"
     notes: dict[str, None] = {}
 
     def chunks(texts: list[int]) -> Iterator[pd.DataFrame]:
@@ -51,7 +53,7 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
                 decimal=parsed_mark,
                 names=range(width),
                 dtype=dict.fromkeys(texts, "category"),
-                na_values=missing,
+                na_values=missing if texts else MISSING,
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -78,7 +80,7 @@ def open_delimited(path: Path, settings: Settings) -> list[Table]:
 
     size = path.stat().st_size * (GZIP_RATIO if _is_zipped(path) else 1)
     estimate = int(size * len(lines) / sum(map(len, lines)))
-    return [Table(where, label_of(path), header, read, estimate, decimal, notes=notes)]
+    return [Table(where, label_of(path), header, read, estimate, decimal, is_text=True, notes=notes)]
 
 
 def _is_zipped(path: Path) -> bool:
@@ -124,6 +126,12 @@ def _digits_set_apart(lines: list[str], separator: str) -> int:
     rows, _ = _split([line[:1000] for line in lines], separator)
     numbers = [cell.strip() for row in rows if len(row) > 1 for cell in row if is_number_like(cell)]
     return sum(map(str.isalnum, "".join(cell for cell in numbers if separator != " " or cell[-1] != ",")))
+
+
+def _may_be_grouped(body: list[list[str]]) -> bool:
+    """Whether a column has numbers like 7.730 among others like 512, as grouped thousands would give."""
+    columns = islice(zip_longest(*body, fillvalue=""), SAMPLE_COLUMNS)
+    return any(any(map(is_ambiguous, cells)) and any(map(str.isdigit, cells)) for cells in columns)
 
 
 def _has_row_names(header: list[str], body: list[list[str]]) -> bool:

@@ -104,7 +104,8 @@ def check_unnamed(table: Table, first_rows: pd.DataFrame) -> None:
     for place in filled:
         values, _ = as_numbers(first_rows[place], table.decimal)
         values = values[~np.isnan(values)]
-        if len(values) and (place != filled[0] or any(table.columns[:place]) or (values % 1).any()):
+        in_front = place == filled[0] and not any(table.columns[:place]) and (values == values.round()).all()
+        if len(values) and not (in_front or counts_rows("", first_rows[place], table.decimal)):
             raise ValueError(
                 f"Column {place + 1} of {table.where} holds numbers but has no name. "
                 "Name it in the header, or choose the `variables`."

@@ -16,6 +16,8 @@ from .table import Table
 
 # The column that says which experiment a row belongs to. No file's column has this name.
 EXPERIMENT = ""
+# How R, pandas, Excel and Stata write a missing category. "None" is too often a real one.
+NO_CATEGORY = frozenset(("NA", "NaN", "nan", "<NA>", "#N/A", "."))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,11 @@ class Rows:
 
     def _labels(self, column: pd.Series, name: str) -> Any:
         codes, texts = distinct_texts(column)
+        if "NA" in texts:
+            self.tables[0].notes[f"NA in {name!r} was taken as missing. If it is a category, rename it."] = (
+                None
+            )
+        texts = ["" if text in NO_CATEGORY else text for text in texts]
         texts = [folded(text) for text in texts] if name in self.categories else texts
         return np.array([text or None for text in texts], object)[codes]
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def distinct_texts(column: pd.Series) -> tuple[Ints, list[str]]:
     return codes, [as_text(cell) for cell in cells]
 
 
+@lru_cache(maxsize=1 << 15)  # a study in a thousand files repeats its header in each
 def folded(text: str) -> str:
     """What is left of a name when differences that nobody means are taken out.
 

@@ -22,11 +22,13 @@ from .table import Table
 
 # A study with more cells than this (128 MB as numbers) stays on disk and is read in chunks.
 MOST_CELLS_IN_MEMORY = 16_000_000
+# Text is held up to this many times that, since parsing it for each pass would take far longer than the fit.
+TEXT_ALLOWANCE = 3
 
 FileName = str | os.PathLike[str]
 
 
-def read_study(*files: FileName | Iterable[FileName], **settings: Any) -> LoadedStudy:
+def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **settings: Any) -> LoadedStudy:
     """Read a study from its data files, its TOML design file, or both.
 
     The conditions are the labels of one column, or else the names of the files or sheets. A label that is a
@@ -37,8 +39,8 @@ def read_study(*files: FileName | Iterable[FileName], **settings: Any) -> Loaded
     ----------
     files
         CSV, TSV, Excel, Parquet, Stata or AnnData files, patterns or folders of them, and at most one design
-        file. Data files given here replace the design file's ``data``. Its other keys are the keywords
-        below, which override it.
+        file. Data files given here replace the design file's ``data``. Its keys are the keywords below,
+        but for `progress`, and they override it.
     condition, baseline, kind
         The column of labels; the labels of untreated rows; and how the targets that labels name were
         intervened on: "randomized", "clamped" or "shifted".
@@ -60,6 +62,8 @@ def read_study(*files: FileName | Iterable[FileName], **settings: Any) -> Loaded
         The sheets of a workbook, the layer of an AnnData file, and what cannot be told from a file itself.
     in_memory
         Whether to keep the rows in memory. By default a large study is left on disk and read in chunks.
+    progress
+        Whether long passes over the files, now or during the fit, show a bar on standard error.
 
     Returns
     -------
@@ -83,7 +87,9 @@ def read_study(*files: FileName | Iterable[FileName], **settings: Any) -> Loaded
         raise ValueError('No data file is named. Give one, or put data = "file.csv" in the design file.')
     notes: list[str] = []
     tables = [table for path in paths for table in _tables_of(path.absolute(), stated, notes)]
-    study = _Reading(tables, stated, notes).study()
+    study = _Reading(
+        [table.with_progress() for table in tables] if progress else tables, stated, notes
+    ).study()
     return replace(study, inputs=tuple(path.resolve() for path in (*designs, *paths)))
 
 
@@ -178,7 +184,8 @@ class _Reading:
         if self.settings.in_memory is not None:
             return self.settings.in_memory
         rows = sum(table.rows for table in tables)
-        return rows * width <= MOST_CELLS_IN_MEMORY or rows <= experiments * width
+        most = MOST_CELLS_IN_MEMORY * (TEXT_ALLOWANCE if any(table.is_text for table in tables) else 1)
+        return rows * width <= most or rows <= experiments * width
 
     def _find_labels(self) -> dict[str, str]:
         """Each label, and where it first occurs; nothing for one table that has no conditions."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tqdm import tqdm
 
 CELLS_PER_CHUNK = 2_000_000
 FEWEST_ROWS_PER_CHUNK = 100
@@ -31,6 +32,8 @@ class Table:
         The decimal mark of numbers that are stored as text; None if nothing in the file tells.
     measured
         How many leading columns are variables unless others are chosen; None for all.
+    is_text
+        Whether each pass must parse it, which is slow.
     has_value_labels
         Whether numbers may have labels, which are read in their place in `texts`.
     notes
@@ -44,6 +47,7 @@ class Table:
     rows: int
     decimal: str | None
     measured: int | None = None
+    is_text: bool = False
     has_value_labels: bool = False
     notes: dict[str, None] = field(default_factory=dict)
 
@@ -51,6 +55,19 @@ class Table:
         """The same table with the columns at `places` read once and kept."""
         chunks = list(self.read(places, texts))
         return replace(self, read=lambda wanted, _: (chunk[wanted] for chunk in chunks))
+
+    def with_progress(self) -> "Table":
+        """The same table, with a progress bar for any pass over it that takes more than a second."""
+
+        def read(places: list[int], texts: list[int]) -> Iterator[pd.DataFrame]:
+            with tqdm(
+                desc=self.where, total=self.rows, unit=" rows", unit_scale=True, delay=1, leave=False
+            ) as bar:
+                for chunk in self.read(places, texts):
+                    bar.update(len(chunk))
+                    yield chunk
+
+        return replace(self, read=read)
 
 
 def rows_per_chunk(width: int) -> int:

@@ -48,10 +48,10 @@ def test_format(name, rows, read, assert_holds, tmp_path):
 def test_a_long_file_is_read_in_chunks_with_the_same_result(name, rows, read, tmp_path, monkeypatch):
     WRITERS[name](rows.sample(frac=1, random_state=0).reset_index(drop=True), tmp_path / name)
     held = read(tmp_path / name, log="beta")
-    monkeypatch.setattr(reading, "MOST_CELLS_IN_MEMORY", 100)
+    monkeypatch.setattr(reading, "MOST_CELLS_IN_MEMORY", 30)
     monkeypatch.setattr(table, "FEWEST_ROWS_PER_CHUNK", 25)
     monkeypatch.setattr(table, "CELLS_PER_CHUNK", 1)
-    chunked = read(tmp_path / name, log="beta")
+    chunked = read(tmp_path / name, log="beta", progress=True)
     assert all(isinstance(e.data, lcd.ChunkedTable) for e in chunked.experiments)
     results = [lcd.discover(study, method="iv") for study in (held, chunked)]
     pd.testing.assert_frame_equal(results[0].tests, results[1].tests, rtol=1e-9)

@@ -45,6 +45,7 @@ SAME = {
     "separator hint": lambda rows: "sep=;\n" + csv(rows, sep=";"),
     "empty rows": lambda rows: csv(rows).replace("\n", "\n\n,,,\n  \n", 7) + "\n,,,\n",
     "pandas row numbers": lambda rows: csv(rows, index=True),
+    "row numbers at the end": lambda rows: csv(rows.assign(**{"": rows.index})),
     "row numbers saved twice": lambda rows: csv(rows.reset_index(names="Unnamed: 0"), index=True),
     "named row numbers": lambda rows: csv(rows.assign(sample=range(1, len(rows) + 1))),
     "IDs with gaps": lambda rows: csv(rows.assign(ID=np.arange(len(rows)) * 3)),
@@ -128,13 +129,17 @@ def test_a_long_row_is_noticed_past_the_sample(place, line, rows, read, monkeypa
         read("\n".join(lines))
 
 
-@pytest.mark.parametrize(("separator", "mark"), [(";", ","), (";", "."), ("\t", ",")])
+@pytest.mark.parametrize(("separator", "mark"), [(";", ","), (";", "."), ("\t", ","), ("\t", ".")])
 def test_thousands_or_decimals_is_asked(separator, mark, read):
     text = f"x;y;target\n1{mark}234;5;ctrl\n7;2{mark}500;x\n".replace(";", separator)
     with pytest.raises(ValueError, match=r"decimals or thousands.*`decimal`"):
         read(text)
     assert read(text, decimal=mark).experiments[0].data["x"].tolist() == [1.234]
     assert read(text, decimal=".,".replace(mark, "")).experiments[0].data["x"].tolist() == [1234]
+
+
+def test_three_decimals_throughout_are_decimals(read):
+    assert read("x\ty\ttarget\n1.234\t5\tctrl\n7.730\t2\tx\n").experiments[1].data["x"].tolist() == [7.73]
 
 
 def test_missing_values_cost_only_their_own_cell(rows, read):
@@ -147,6 +152,21 @@ def test_missing_values_cost_only_their_own_cell(rows, read):
 def test_none_and_na_are_labels(rows, read, assert_holds):
     text = csv(rows.replace({"target": {"ctrl": "None", "beta": "NA"}}))
     assert_holds(read(text, baseline="None", conditions={"NA": "beta"}))
+
+
+def test_na_is_a_missing_category(read):
+    study = read(
+        "x,y,site,plate,target\n1,2,None,NA,x\n2,1,NA,7,x\n3,3,a,7,x\n",
+        baseline=None,
+        controls="site",
+        cluster="plate",
+    )
+    assert study.experiments[0].data[["site", "plate"]].to_numpy().tolist() == [
+        ["none", None],
+        [None, "7"],
+        ["a", "7"],
+    ]
+    assert "NA in 'site' was taken as missing" in " ".join(study.notes)
 
 
 def test_numbers_as_names_and_labels(read):

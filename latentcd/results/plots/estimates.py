@@ -96,6 +96,7 @@ def draw_tests(tests: pd.DataFrame, ax: Target, *, stage: str) -> Axes:
             edgecolors=colour,
             linewidths=0.8,
             label=label,
+            rasterized=len(group) > MOST_WITH_BARS,
             zorder=3,
         )
     ends = np.array([*ax.get_xlim(), *ax.get_ylim()])

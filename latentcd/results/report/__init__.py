@@ -100,7 +100,9 @@ def _picture(result: "Result", kind: str) -> Picture:
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": kind}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         plot(result, kind, figure)
-        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        figure.savefig(
+            image, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
     encoded = base64.b64encode(image.getvalue()).decode()
     return Picture(
         f"data:image/svg+xml;base64,{encoded}",
