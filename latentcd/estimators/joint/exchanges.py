@@ -1,7 +1,7 @@
 """Rival explanations across pairs: add one entry, and drop those that it makes superfluous.
 
-An edge i -> j that is missing leaves i's causes in the error of j, so it is mimicked by several confounders at
-once, none of which can go alone.
+An edge i -> j that is missing leaves i's causes in the error of j, so it is mimicked by several confounders
+at once, none of which can go alone.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ ENTANGLED = 1.05
 
 @dataclass(frozen=True)
 class Exchanges:
-    """Entries are numbered as in the readings, 3 to a pair. `dropped` has a row per exchange, padded with -1."""
+    """Entries are numbered 3 to a pair, as in the readings. `dropped` is padded with -1."""
 
     added: Ints
     dropped: Ints

@@ -151,7 +151,7 @@ def check_size(study: Study) -> None:
     (layers, width, coefficients), design, n = _stack_shape(study), study.design, study.n_variables
     if coefficients > MOST_COEFFICIENTS:
         raise Unsuitable(
-            f"the controls and instruments take {coefficients:,} coefficients, and it fits {MOST_COEFFICIENTS:,}"
+            f"the controls and instruments take over {MOST_COEFFICIENTS:,} coefficients"
         )
     if layers * (width + n) ** 2 > MOST_CELLS:
         raise Unsuitable(f"{layers:,} different sets of targets are too many for {width:,} columns")

@@ -18,7 +18,7 @@ from .groups import Groups
 from .likelihood import times_reduced
 from .model import Entries, Model
 
-# Added to the diagonal, as a share of it, so that entries which the data cannot tell apart stay where they are.
+# Added to the diagonal, as a share of it, so that entries which the data cannot tell apart stay put.
 DAMPING = 1e-11
 # An entry of G that is smaller than this is a structural zero, blurred by rounding.
 NEGLIGIBLE = 1e-13

@@ -72,7 +72,7 @@ class Likelihood:
         return deviance, np.hstack([slopes, covariances])
 
     def _shifted_targets(self, model: Model) -> tuple[float, Floats]:
-        """The log precision that the anchor gives the shifted targets given the free errors, and its score."""
+        """The anchor's log precision of the shifted targets given the free errors, and its score."""
         groups, n, A = self.groups, model.n_variables, model.mixing
         targets, W = groups.targets, self.anchor.residuals[:, :n]
         inverse = np.linalg.inv(targets.block(A))
@@ -105,7 +105,7 @@ def _shifted_among_targets(groups: Groups) -> Floats:
 
 
 def times_reduced(rows: Floats, matrix: Floats, removed: Subsets) -> Floats:
-    """`rows` times the inverse of what is left of ``inv(matrix)`` without each group's `removed` variables."""
+    """`rows` times the inverse of ``inv(matrix)`` without each group's `removed` variables."""
     product = rows @ matrix
     inside = np.take_along_axis(product, removed.index[:, None, :], 2) * removed.valid[:, None, :]
     return product - inside @ np.linalg.solve(removed.block(matrix), removed.rows(matrix))

@@ -85,7 +85,7 @@ class Model:
         return Model(values, self.active)
 
     def completed(self, unseen: Mask) -> "Model":
-        """The model with the `unseen` covariances, which no experiment shows, set to keep Ω far from singular."""
+        """The model with the `unseen` covariances, which no data show, set to keep Ω regular."""
         model = self
         for a, b in np.argwhere(np.triu(unseen, 1)):
             K = model.precision

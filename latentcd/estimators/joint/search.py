@@ -28,7 +28,7 @@ MOST_REFUSALS = 4
 
 @dataclass(frozen=True)
 class Move:
-    """Entries of the table to switch on or off, the deviance and log odds expected, and the variables touched."""
+    """Entries to switch on or off, the deviance and log odds expected, and the variables touched."""
 
     switched: list[tuple[int, int]]
     gain: float

@@ -84,7 +84,7 @@ class Starts:
         self._correlation, self._together = abs(self.omega) / np.outer(sd, sd), groups.together
 
     def correlated(self, strictly: bool) -> Mask:
-        """The pairs whose errors plainly are; `strictly`, by more than the noise of the edges would explain."""
+        """The pairs whose errors plainly are; `strictly`, by more than the edges' noise explains."""
         marked = self._correlation * np.sqrt(self._together) > CORRELATED
         if strictly:
             marked &= self._correlation * np.sqrt(np.minimum.outer(self.strength, self.strength)) > ENTERS

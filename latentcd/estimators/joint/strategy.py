@@ -26,13 +26,13 @@ SMALL = 30
 # The most variables whose covariances can all be left free, and the most entries of any model.
 MOST_DENSE = 50
 MOST_ENTRIES = 2500
-# A link is slight below this size, and faint if it is also below this t ratio. An absent one is suspect above.
+# A link is slight below this size, and faint if also below this t ratio; an absent one is suspect above.
 SLIGHT = 0.2
 FAINT = 5.0
 SUSPECT = 2.6
 # Ω is dense if the faint and the undetected links are this many per variable.
 FAINT_PER_VARIABLE = 0.5
-# In a larger system it is dense among the variables that have this many slight or suspect links each, with one another.
+# In a larger system it is dense among the variables that each have this many slight or suspect links.
 CROWDED = 4
 # A sparse search is looked at after this many sweeps, since one that is filling Ω takes many more.
 PATIENCE = 12
@@ -131,7 +131,7 @@ class Explorer:
         return self._climb(model, replace(self.rules, kept=kept))
 
     def _without_loops(self, search: Search) -> Search:
-        """Loops are allowed on the way, since a reversed edge would block it; now they are broken for good."""
+        """Break the loops for good. They are allowed on the way, which a reversed edge would block."""
         position, n = search.position, self.n
         active = search.model.active.copy()
         active[:, :n] &= ~break_loops(active[:, :n], position.t_ratios()[:, :n], self.rules.required[:, :n])
