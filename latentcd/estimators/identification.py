@@ -83,16 +83,22 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     lacking = (parents & ~levers.separates).any(1)
     reach = closure(possible) if lacking.any() or constraints.unconfounded.any() else possible
 
-    generic = GenericModel(levers, possible)
+    shared = GenericModel(levers, possible)
+
+    def generic(j: int) -> GenericModel:
+        # Without feedback nothing that j affects can move j's causes, so it is no instrument for them.
+        below = np.zeros_like(lacking) if order is None else order[:, j]
+        return GenericModel(levers, possible & ~below) if below.any() else shared
+
     unmoved = parents & ~any_product(levers.valid.T, levers.targets)
     # If every lever has one target, which may be a parent, the pair condition is the rank condition.
     simple = (levers.cause >= 0) | ~levers.targets.any(1)
-    by_rank = lacking & ((levers.separates & ~parents).any(1) | levers.valid[~simple].any(0))
+    by_rank = lacking & ((levers.separates & ~allowed).any(1) | levers.valid[~simple].any(0))
     by_rank &= design.n_variables <= MOST_FOR_RANK
     if lacking.any():
         _drop_mediated(identified, usable, lacking & ~by_rank, levers, reach)
     for j in np.flatnonzero(by_rank).tolist():
-        identified[j], usable[j], _ = generic.solve(
+        identified[j], usable[j], _ = generic(j).solve(
             j, parents[j], np.zeros_like(lacking), constraints.unconfounded
         )
 
@@ -100,7 +106,7 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     offered &= design.n_variables <= MOST_FOR_RANK
     for j in np.argsort(reach.sum(1) - reach.diagonal(), kind="stable"):
         if (known := offered[j]).any() and (known := known & (identified == parents).all(1)).any():
-            identified[j], usable[j], residuals[j] = generic.solve(
+            identified[j], usable[j], residuals[j] = generic(j).solve(
                 j, parents[j], known, constraints.unconfounded
             )
 

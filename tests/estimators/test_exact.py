@@ -185,6 +185,15 @@ def test_an_unmoved_mediator_is_named_and_the_total_effect_kept():
     assert totals(result.total_effects, "estimate") == pytest.approx({("x", "u"): 0.5, ("x", "y"): 0.6})
 
 
+def test_a_descendant_is_no_instrument_for_an_unmoved_cause():
+    model = lcd.LinearSEM({("x", "u"): 0.5, ("u", "y"): 0.8, ("y", "d"): 0.7})
+    result = lcd.discover(model.run([{}, *({"randomized": name} for name in "xyd")], 300, rng=0))
+    with pytest.raises(ValueError, match="no experiment moves 'u'"):
+        result.effect("u", "y")
+    with pytest.raises(ValueError, match="'u' may lie between"):
+        result.effect("x", "y")
+
+
 def test_one_experiment_is_one_source_however_many_targets_it_shifts():
     model = lcd.LinearSEM({("a", "y"): 0.5, ("b", "y"): 0.8})
     knowledge = lcd.Knowledge(tiers=[["a", "b"], "y"])
