@@ -71,6 +71,10 @@ def _distributed(tables: Sequence[Any], columns: Sequence[list[Name]], work: Wor
         return
     import dask
 
+    # Optimising each table's graph by itself would make tables cut from one file each read that file.
+    alone = len(members) == 1
     task = dask.delayed(work, traverse=False)
-    jobs = [(k, task(k, part)) for k in members for part in tables[k][columns[k]].to_delayed()]
+    jobs = [
+        (k, task(k, part)) for k in members for part in tables[k][columns[k]].to_delayed(optimize_graph=alone)
+    ]
     yield from dask.compute(*jobs)
