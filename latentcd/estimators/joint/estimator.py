@@ -60,7 +60,9 @@ def fit(
     final = maximise(rough.fit.likelihood, rough.fit.model, rough.covariance.copy(), FINE)
 
     df = np.minimum(groups.together * effects.residual, study.n_clusters - 1 if study.n_clusters else np.inf)
-    verdicts = Verdicts(Evidence.of(Position(final, rough.rules), search.prior), plan, df, alpha)
+    verdicts = Verdicts(
+        Evidence.of(Position(final, rough.rules), search.prior, search.rivals), plan, df, alpha
+    )
     verdicts.edges.std_error *= np.sqrt(effects.widen)
     verdicts.heed_weak_interventions(system.edges, feeble)
     verdicts.obey(constraints, final.model.edges)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 from ...inference.wald import ratio
 from .exchanges import exchanges
 from .model import pairs_of
@@ -34,7 +34,8 @@ class Evidence:
     linked: Floats
 
     @classmethod
-    def of(cls, position: Position, prior: Prior) -> "Evidence":
+    def of(cls, position: Position, prior: Prior, rivals: list[tuple[float, Mask]]) -> "Evidence":
+        """The evidence at `position`; the `rivals` are other peaks of the posterior, with their log odds."""
         evidence = cls(*np.full((5, *position.fit.model.values.shape), np.nan))
         weighed = position.readings
         evidence._enter(weighed, prior)
@@ -43,6 +44,8 @@ class Evidence:
         chunk = np.where(rest, (np.cumsum(rest).reshape(rest.shape) - 1) // CHUNK, -1)
         for number in range(chunk.max() + 1):
             evidence._enter(position.read(chunk == number), prior)
+        against = sum(np.exp(CAUTION * log_odds) * ~active for log_odds, active in rivals)
+        np.minimum(evidence.probability, 1 / (1 + against), out=evidence.probability)
         return evidence
 
     def _enter(self, readings: Readings, prior: Prior) -> None:

@@ -150,9 +150,7 @@ def check_size(study: Study) -> None:
     """Refuse a study whose stack would be too large, or whose rows are too few."""
     (layers, width, coefficients), design, n = _stack_shape(study), study.design, study.n_variables
     if coefficients > MOST_COEFFICIENTS:
-        raise Unsuitable(
-            f"the controls and instruments take over {MOST_COEFFICIENTS:,} coefficients"
-        )
+        raise Unsuitable(f"the controls and instruments take over {MOST_COEFFICIENTS:,} coefficients")
     if layers * (width + n) ** 2 > MOST_CELLS:
         raise Unsuitable(f"{layers:,} different sets of targets are too many for {width:,} columns")
     own = design.randomized.sum(1) + [len(targets) for targets in design.instruments]

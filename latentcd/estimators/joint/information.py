@@ -13,7 +13,7 @@ that no chain of confounders joins, and G is nearly as sparse, which is what mak
 import numpy as np
 from scipy.linalg import lapack
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats, Ints, Mask
 from .groups import Groups
 from .likelihood import times_reduced
 from .model import Entries, Model
@@ -65,11 +65,13 @@ class Information:
         columns = np.empty((n, len(weights) + 1, size))
         np.subtract(self.G, self.G[usual], out=columns[:, :-1].transpose(1, 2, 0))
         columns[:, -1] = self.G[usual].T
-        matters = (columns > NEGLIGIBLE) | (columns < -NEGLIGIBLE)
-        self._reached = matters.any(1)
+        matters: Mask = (columns > NEGLIGIBLE) | (columns < -NEGLIGIBLE)
+        self._reached: Mask = np.logical_or.reduce(matters, 1)
         self._columns = [
             (layers.nonzero()[0], column[layers][:, reached].T)
-            for column, layers, reached in zip(columns, matters.any(2), self._reached, strict=True)
+            for column, layers, reached in zip(
+                columns, np.logical_or.reduce(matters, 2), self._reached, strict=True
+            )
         ]
 
     def between(self, left: Entries, right: Entries) -> Floats:

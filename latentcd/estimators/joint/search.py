@@ -117,12 +117,16 @@ class Position:
 
 @dataclass
 class Search:
-    """Climbs by many compatible moves at a time, and never returns to a pattern that it has fitted."""
+    """Climbs by many compatible moves at a time, and never returns to a pattern that it has fitted.
+
+    `rivals` holds the other peaks that are known, each with its log odds against this search's.
+    """
 
     position: Position
     prior: Prior
     bar: tqdm
     finished: bool = False
+    rivals: list[tuple[float, Mask]] = field(default_factory=list)
     tried: set[bytes] = field(default_factory=set)
 
     @property

@@ -8,7 +8,7 @@ from ...inference.wald import ratio
 from ..decisions import clear
 from ..equations import Equation
 from ..iv import FullSystem
-from .groups import Groups
+from .groups import NO_SPREAD, Groups, Unsuitable
 from .model import Model
 
 # The t ratio at which a cause joins its pruned equation, and that at which two errors start as confounded.
@@ -76,6 +76,8 @@ class Starts:
         W = np.eye(*groups.fixed.shape) - self.coefficients
         free = groups.free[:, :, None] * W
         self.omega = (free @ groups.residual @ free.mT).sum(0) / np.maximum(groups.together, 1e-300)
+        if not (self.omega.diagonal() > NO_SPREAD).all():
+            raise Unsuitable("some variable follows from the others with next to no noise")
         sd = np.sqrt(self.omega.diagonal())
         pushes = self.coefficients[:, groups.first_own :]
         own = groups.explained[:, groups.first_own :, groups.first_own :].sum(0)

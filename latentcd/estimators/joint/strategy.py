@@ -94,7 +94,14 @@ class Explorer:
             occam = np.mean([each.position.readings.occam(rival.prior) for rival in searches])
             return occam - search.position.fit.loss_of(each.position.fit) / 2
 
-        return max(searches, key=log_posterior)
+        heights = np.array([log_posterior(each) for each in searches])
+        best = searches[heights.argmax()]
+        peaks = {
+            each.model.active.tobytes(): (height - heights.max(), each.model.active)
+            for height, each in zip(heights, searches, strict=True)
+        }
+        best.rivals = [peak for key, peak in peaks.items() if key != best.model.active.tobytes()]
+        return best
 
     def _crowded(self, search: Search) -> Mask:
         """The variables whose covariances should all be free."""
