@@ -1,6 +1,5 @@
-"""Excel workbooks: a table for each sheet."""
+"""Excel and OpenDocument workbooks: a table for each sheet."""
 
-import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,14 +15,12 @@ from .table import Table, label_of, require
 
 
 def open_excel(path: Path, settings: Settings) -> list[Table]:
-    engine = "xlrd" if path.suffix.lower() == ".xls" else "openpyxl"
-    require(engine, "excel", path)
-    # xlrd prints its remarks on standard output, and openpyxl warns of styles that it does not know.
-    quiet = {"logfile": io.StringIO()} if engine == "xlrd" else {}
+    require("python_calamine", "excel", path)
+    # Calamine announces a new default for merged cells, which pandas does not use.
     with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
         path.open("rb") as file,
-        pd.ExcelFile(file, engine=engine, engine_kwargs=quiet) as book,
+        pd.ExcelFile(file, engine="calamine") as book,
     ):
         sheets = Spellings(book.sheet_names)
         for name in settings.sheets:

@@ -15,7 +15,7 @@ from .table import Table, label_of
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 READERS = {
     **dict.fromkeys((*TEXT, *(f"{suffix}.gz" for suffix in TEXT)), open_delimited),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), open_excel),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), open_excel),
     **dict.fromkeys((".parquet", ".pq"), open_parquet),
     ".dta": open_stata,
     ".h5ad": open_h5ad,

@@ -88,7 +88,7 @@ def require(module: str, extra: str, path: Path) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("_", "-")
         raise ImportError(
             f"Reading {path.name} needs {package}. Install it with: pip install {package}  "
             f'(or, in a clone of latentcd: pip install ".[{extra}]")'

@@ -161,9 +161,9 @@ def test_na_is_a_missing_category(read):
         controls="site",
         cluster="plate",
     )
-    assert study.experiments[0].data[["site", "plate"]].to_numpy().tolist() == [
-        ["none", None],
-        [None, "7"],
+    assert study.experiments[0].data[["site", "plate"]].fillna("?").to_numpy().tolist() == [
+        ["none", "?"],
+        ["?", "7"],
         ["a", "7"],
     ]
     assert "NA in 'site' was taken as missing" in " ".join(study.notes)

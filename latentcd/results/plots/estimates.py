@@ -102,7 +102,7 @@ def draw_tests(tests: pd.DataFrame, ax: Target, *, stage: str) -> Axes:
     ends = np.array([*ax.get_xlim(), *ax.get_ylim()])
     limits = (ends.min(), ends.max())
     ax.set(xlim=limits, ylim=limits)
-    bars = " (bars: 2 standard errors of the difference)" if len(rows) <= MOST_WITH_BARS else ""
+    bars = ", ± 2 standard errors" if len(rows) <= MOST_WITH_BARS else ""
     ax.set_xlabel(
         "explained by other paths" if is_edge else "explained by edges and other confounders", size=9
     )

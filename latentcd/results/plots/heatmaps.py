@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.patches import Patch
-from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from ...arrays import Floats
 from ..exports.matrices import to_matrices
@@ -41,15 +40,8 @@ def draw_heatmaps(
     side = float(np.clip(0.095 * len(order), 4.5, 10))
     names_room = 0.06 * max(len(shortened(name)) for name in findings.variables)
     panels = ["edges", "confounders"] if which == "both" else [which]
-    own = not isinstance(ax, Axes)
-    first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8), "compressed")
-    axes = [first]
-    if which == "both" and own:
-        grid = first.figure.add_gridspec(1, 2)
-        first.set_subplotspec(grid[0])
-        axes.append(first.figure.add_subplot(grid[1]))
-    elif which == "both":
-        axes.append(make_axes_locatable(first).append_axes("right", "100%", pad="55%"))
+    first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8))
+    axes = _halves(first) if which == "both" else [first]
     for panel, on in zip(panels, axes, strict=True):
         matrix = matrices.correlations if panel == "confounders" else matrices.edges
         sized = (
@@ -57,6 +49,18 @@ def draw_heatmaps(
         )
         _draw_matrix(on, matrix.iloc[order, order], levels[order], panel, sized)
     return first
+
+
+def _halves(ax: Axes) -> list[Axes]:
+    """Shrink `ax` to the left of its place, and add axes to the right."""
+    figure, box, cell = ax.figure, ax.get_position(), ax.get_subplotspec()
+    # A layout engine finds the gap that the labels need.
+    gap = None if figure.figure.get_constrained_layout() else 0.9
+    if cell is None:
+        cell = figure.add_gridspec(left=box.x0, right=box.x1, bottom=box.y0, top=box.y1)[0]
+    grid = cell.subgridspec(1, 2, wspace=gap)
+    ax.set_subplotspec(grid[0])
+    return [ax, figure.add_subplot(grid[1])]
 
 
 def _draw_matrix(ax: Axes, matrix: pd.DataFrame, levels: Floats, panel: str, sized: bool) -> None:
