@@ -63,7 +63,6 @@ def fit(
     verdicts = Verdicts(
         Evidence.of(Position(final, rough.rules), search.prior, search.rivals), plan, df, alpha
     )
-    verdicts.edges.std_error *= np.sqrt(effects.widen)
     verdicts.heed_weak_interventions(system.edges, feeble)
     verdicts.obey(constraints, final.model.edges)
     verdicts.mark_ambiguous()

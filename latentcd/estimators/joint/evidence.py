@@ -24,7 +24,8 @@ class Evidence:
 
     `statistic` tests an entry against the rest of the model as it stands. `estimate` and `variance` of an
     edge leave its pair's covariance free as well, so that a confounder which went undetected does not bias
-    them. `linked` is the probability that the pair has any entry.
+    them. The variance also allows for what other pairs may have undetected. `linked` is the
+    probability that the pair has any entry.
     """
 
     estimate: Floats
@@ -67,9 +68,18 @@ class Evidence:
         linked = np.maximum((1 - own[:, :1]) / (1 + dropping.min(1, keepdims=True)), probability)
         for table, numbers in (
             (self.estimate, readings.estimate[pair, freed, entry]),
-            (self.variance, readings.variance[pair, freed, entry]),
+            (self.variance, readings.variance[pair, freed, entry] + _omitted(readings, probability)),
             (self.statistic, statistic),
             (self.probability, probability),
             (self.linked, linked),
         ):
             table[readings.entries] = np.where(readings.open, numbers, np.nan)
+
+
+def _omitted(readings: Readings, probability: Floats) -> Floats:
+    """Pairs x 3: the mean square by which the absent entries of other pairs would move each active one."""
+    added = np.where(readings.addable, readings.added, np.inf)
+    size = probability * ((readings.score / added) ** 2 + readings.temper[:, None] / added)
+    by_pair = np.einsum("pe,pea,pea->pa", size, readings.response, readings.response)
+    own = np.take_along_axis(by_pair, readings.place, 1)
+    return readings.active * np.maximum(by_pair.sum(0)[readings.place] - own, 0)

@@ -28,22 +28,17 @@ SAME_LEVEL = 0.1
 
 @dataclass(frozen=True)
 class DesignEffects:
-    """Those of the `explained` and of the `residual` scatter, and N x N what is left over for each pair.
-
-    `temper` has only what is beyond chance, since a search would seize on the noise of the rest. `widen`
-    has the rest, for the variances of the edges.
-    """
+    """Those of the `explained` and of the `residual` scatter, and N x N what is left over for each pair."""
 
     explained: float
     residual: float
     temper: Floats
-    widen: Floats
 
     @classmethod
     def of(cls, sources: Sources, system: FullSystem, residuals: Floats) -> "DesignEffects":
         """From the unpruned equations of `system`, and the products of the `residuals` (rows of I - B)."""
         if sources.study.cov_type == "classical":
-            return cls(1.0, 1.0, np.ones_like(residuals), np.ones_like(residuals))
+            return cls(1.0, 1.0, np.ones_like(residuals))
         classical = np.full_like(residuals, np.nan)
         for j, (equation, _) in system.fitted.items():
             classical[j, equation.causes] = equation.residual.variance * equation.bread.diagonal()
@@ -56,7 +51,7 @@ class DesignEffects:
         np.fill_diagonal(effects, np.nan)
         residual, products = _split(effects, df if sources.study.n_clusters else df / PRODUCT_KURTOSIS)
         temper = np.maximum(products, np.maximum(slopes, slopes.T))
-        return cls(explained, residual, temper, np.fmax(of_slopes / (explained * temper), 1))
+        return cls(explained, residual, temper)
 
 
 def _split(effects: Floats, df: Floats) -> tuple[float, Floats]:
