@@ -13,7 +13,7 @@ from .evidence import Evidence
 from .groups import Groups, Unsuitable, check_size
 from .noise import DesignEffects, levelled
 from .readings import Rules
-from .scoring import maximise
+from .scoring import ROUGH, maximise
 from .search import Position
 from .start import Starts, first_edges
 from .strategy import Explorer
@@ -24,6 +24,8 @@ MOST_VARIABLES = 200
 LOOP_COST = 5.0
 # The last fit stops when a further step would gain this little deviance, or 1e-5 of a standard error.
 FINE = 1e-10
+# A fit that stops with this much still to gain may be a standard error or more from the maximum.
+ASTRAY = 1.0
 # Below this strength, an intervention shows an effect of half a standard deviation with a t ratio under 1.7.
 FEEBLE = 12.0
 
@@ -58,6 +60,8 @@ def fit(
         search = Explorer(groups, starts, rules, bar).explore(constraints.acyclic is True)
     rough = search.position
     final = maximise(rough.fit.likelihood, rough.fit.model, rough.covariance.copy(), FINE)
+    if not final.remaining < ASTRAY:
+        raise Unsuitable("the likelihood's maximum was not found")
 
     df = np.minimum(groups.together * effects.residual, study.n_clusters - 1 if study.n_clusters else np.inf)
     verdicts = Verdicts(
@@ -72,7 +76,7 @@ def fit(
             "Many links are faint, so the edges were estimated with the covariances between the errors left "
             "free. More pairs may be confounded than are listed."
         )
-    if not (search.finished and final.converged):
+    if not search.finished or final.remaining > ROUGH:
         notes.append("The joint fit did not converge, as when the model does not fit. Compare method='iv'.")
     return Estimate(
         verdicts.edges,

@@ -20,13 +20,16 @@ ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model, with the likelihood anchored on it, and the deviance and the score there."""
+    """A fitted model, with the likelihood anchored on it, and the deviance and the score there.
+
+    `remaining` is the deviance that a further step was expected to save.
+    """
 
     model: Model
     likelihood: Likelihood
     deviance: float
     score: Floats
-    converged: bool
+    remaining: float
 
     def loss_of(self, other: "Fit") -> float:
         """How much more deviance `other` has; where the anchor matters, the mean of the views from both."""
@@ -54,7 +57,7 @@ def maximise(
         step = covariance @ score[entries]
         gain = step @ score[entries]
         if gain < tolerance:
-            return Fit(model, likelihood, deviance, score, True)
+            break
         if unseen.any() and np.isnan(model.moved(2 * step).log_det_omega):
             model = model.completed(unseen)
         for _ in range(MOST_HALVINGS):
@@ -64,13 +67,13 @@ def maximise(
                 break
             step /= 2
         else:
-            return Fit(model, likelihood, deviance, score, gain < ROUGH + slack)
+            return Fit(model, likelihood, deviance, score, max(gain - slack, 0))
         if likelihood.shifting:
             likelihood = likelihood.at(trial)
             trial_deviance, trial_score = likelihood.evaluate(trial)
         _secant_update(covariance, step, score[entries] - trial_score[entries])
         model, deviance, score = trial, trial_deviance, trial_score
-    return Fit(model, likelihood, deviance, score, gain < ROUGH)
+    return Fit(model, likelihood, deviance, score, gain)
 
 
 def _secant_update(covariance: Floats, step: Floats, change: Floats) -> None:

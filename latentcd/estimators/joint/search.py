@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ...arrays import Floats, Ints, Mask
+from ...graphs.order import on_loop
 from .exchanges import exchanges
 from .information import Information, invert
 from .model import Model, pairs_of
@@ -166,6 +167,9 @@ class Search:
         if active.tobytes() in self.tried:
             return False
         self.tried.add(active.tobytes())
+        # Moves that are harmless apart can close a loop together.
+        if np.isinf(here.rules.loop_cost) and on_loop(active[:, : len(active)]).any():
+            return False
         fit = here.refit(active)
         shortfall = sum(move.gain for move in moves) + here.fit.loss_of(fit)
         if not sum(move.log_odds for move in moves) > shortfall / 2:
