@@ -11,16 +11,28 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-VARIABLES, ROWS_PER_PART = 20, 1_000_000
+VARIABLES, ROWS_PER_PART = 20, 250_000
 DESIGN = 'data = "{name}"\ncondition = "target"\nbaseline = "ctrl"\nkind = "shifted"\n'
 FIT = "import latentcd as lcd; lcd.discover(lcd.read_study('study.toml')).summary()"
-COMPARE = """
-import latentcd as lcd
-held, chunked = (lcd.discover(lcd.read_study('study.toml', in_memory=flag)).tests for flag in (True, False))
-columns = ['difference', 'std_error']
-print('largest difference from the in-memory result:', (held[columns] - chunked[columns]).abs().max().max())
+PROGRAMS = {
+    "read_study and discover": "result = lcd.discover(lcd.read_study('study.toml'))",
+    "discover on Dask": """
+import dask.dataframe as dd
+from dask.distributed import Client
+with Client(n_workers=1, threads_per_worker=1, processes=False, protocol='tcp', host='127.0.0.1', dashboard_address=None):
+    rows = dd.read_parquet('rows.parquet', split_row_groups=True)
+    names = list(rows.columns.drop('target'))
+    study = [lcd.Experiment(rows[rows.target == name], shifted=name) for name in names]
+    result = lcd.discover([lcd.Experiment(rows[rows.target == 'ctrl']), *study], names)
+""",
+    "all rows in memory": "result = lcd.discover(lcd.read_study('study.toml', in_memory=True))",
+}
+SAVE = """
+parts = result.edges[['estimate', 'std_error']], result.confounders[['covariance', 'std_error']]
+np.savetxt({title!r}, np.vstack(parts))
 """
 
 
@@ -45,11 +57,12 @@ def write(path: Path, rows: int) -> None:
 
 
 def measure(title: str, arguments: list[str], folder: str) -> None:
+    start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{title} failed")
-    print(f"{title}: {usage.ru_utime + usage.ru_stime:.1f} s of CPU, peak {usage.ru_maxrss / 1024:.0f} MB")
+    print(f"{title}: {time.perf_counter() - start:.1f} s, peak {usage.ru_maxrss / 1024:.0f} MB", flush=True)
 
 
 def main() -> None:
@@ -58,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
-    parser.add_argument("--compare", action="store_true", help="also fit with all rows in memory")
+    parser.add_argument("--compare", action="store_true", help="also fit Parquet on Dask, and in memory")
     parser.add_argument("--chunks", action="store_true", help="read in chunks even if the file is small")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -70,10 +83,16 @@ def main() -> None:
             DESIGN.format(name=path.name) + "in_memory = false\n" * options.chunks
         )
         print(f"{options.rows:,} rows by {VARIABLES} variables, {path.stat().st_size / 1e9:.2f} GB")
-        measure("read_study and discover", ["-c", FIT], folder)
         measure("latentcd discover", ["-m", "latentcd", "discover", "study.toml"], folder)
-        if options.compare:
-            subprocess.run([sys.executable, "-c", COMPARE], cwd=folder, check=True)
+        titles = list(PROGRAMS)[: 3 if options.compare and options.format == "parquet" else 1]
+        for title in titles:
+            program = f"import latentcd as lcd, numpy as np\n{PROGRAMS[title]}{SAVE.format(title=title)}"
+            measure(title, ["-c", program], folder)
+        import numpy as np
+
+        for title in titles[:-1]:
+            gap = abs(np.loadtxt(Path(folder, title)) - np.loadtxt(Path(folder, titles[-1]))).max()
+            print(f"{title}: within {gap:.1e} of the in-memory estimates and errors")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from ..inference.wald import f_tail, ratio, two_sided
 from ..study.knowledge import Constraints
 from ..study.sources import Sources
 from .equations import Equation, Projection, span
-from .estimate import Estimate, Status
+from .estimate import Estimate
 from .identification import identify
 from .system import fit_equations
 from .weak import robust_f, robust_strength
@@ -42,8 +42,7 @@ def diagnose(sources: Sources, constraints: Constraints, estimate: Estimate) -> 
     """The diagnostics of every equation with an identified cause, or None if there are too many."""
     if estimate.edges.tested.sum() > MOST_COEFFICIENTS:
         return None
-    ordered = (estimate.edges.status == Status.AGAINST_ORDER).any()
-    plan = identify(sources.study.design, constraints, estimate.reach if ordered else None)
+    plan = identify(sources.study.design, constraints, estimate.assumed)
     rows = []
     for j, (equation, noise) in fit_equations(sources, plan, textbook=True).items():
         if len(equation.causes) and not equation.lost.any() and equation.projection.first_stage_df >= 1:

@@ -139,13 +139,18 @@ class Projection:
         wide[..., self.live] = functions
         return wide
 
-    def residual(self, weights: Floats, parameters: int, gap: Floats | None = None) -> Residual:
+    def residual(
+        self, weights: Floats, parameters: int, gap: Floats | None = None, fitted: Floats | None = None
+    ) -> Residual:
         """The combination `weights` of the variables less its exogenous part, or with the live `gap`."""
         gap = self.partialled @ weights if gap is None else gap
         squares = max(weights @ self.beyond @ weights, 0) + gap @ gap
         df = self.n - self.absorbed - parameters
         variance = squares / df if df > 0 else np.nan
-        return Residual(weights, self.widen(gap), self.experiments, self.absorbed + parameters, variance)
+        used_up = 1.0 if fitted is None else self.widen(fitted + (self.exogenous**2).sum(1))
+        return Residual(
+            weights, self.widen(gap), self.experiments, self.absorbed + parameters, variance, used_up
+        )
 
     def first_stage(self, weights: Floats) -> Residual:
         """What the instruments leave of the combination `weights` of the variables."""
@@ -194,7 +199,8 @@ class Equation:
 
     @cached_property
     def residual(self) -> Residual:
-        return self.projection.residual(self.weights, len(self.causes))
+        fitted = np.einsum("sc,cs->s", self.projection.explained[:, self.causes], self.influence)
+        return self.projection.residual(self.weights, len(self.causes), fitted=fitted)
 
     @cached_property
     def bread(self) -> Floats:

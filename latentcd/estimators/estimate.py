@@ -102,6 +102,8 @@ class Estimate:
         a pair of arrays, one for the edges and one for the confounders.
     notes
         Sentences for the summary on how the fit went, such as a failure to converge.
+    assumed
+        The order that was seen clearly enough to rule out the reverse edges, in a partial design.
     """
 
     edges: Tests
@@ -112,6 +114,7 @@ class Estimate:
     sequence: Ints | None = None
     evidence: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    assumed: Mask | None = None
 
     @property
     def reach(self) -> Mask:

@@ -63,7 +63,7 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
         settle_edges(system.edges, constraints, alpha)
         return system
 
-    system, order = solve(plan), None
+    system, order, known = solve(plan), None, None
     if not plan.complete:
         reach = closure(constraints.allowed)
         # Where the edge is the only possible path, its own test has already been made.
@@ -80,15 +80,17 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
                 system = solve(plan)
         if order is not None:
             settle_edges(order, constraints, alpha)
-    return Estimate(system.edges, *system.confounders(plan), order=order, notes=system.notes)
+    return Estimate(system.edges, *system.confounders(plan), order=order, assumed=known, notes=system.notes)
 
 
 def _order_seen(edges: Tests, order: Tests | None, constraints: Constraints, alpha: float) -> Mask:
-    """Who is known to reach whom, or nothing if the model may have feedback."""
-    seen, sure = edges.found | constraints.required, clear(edges, alpha) | constraints.required
+    """Who clearly reaches whom, or nothing if the model may have feedback.
+
+    A false relation here would rule out a true edge, so it must be clear and not merely found.
+    """
+    sure = clear(edges, alpha) | constraints.required
     if order is not None:
-        seen, sure = seen | order.found, sure | clear(order, alpha)
+        sure |= clear(order, alpha)
     if constraints.acyclic is False or (constraints.acyclic is None and on_loop(sure).any()):
-        return np.zeros_like(seen)
-    reach = closure(seen & ~on_loop(seen) | sure & ~on_loop(sure))
-    return reach & ~reach.T
+        return np.zeros_like(sure)
+    return closure(sure & ~on_loop(sure))

@@ -31,7 +31,13 @@ def slope_tests(contrasts: Contrasts, used: Mask, alpha: float) -> Tests:
         ratio(cross, np.sqrt(np.where(first > 0, first, 1))), np.sqrt(first), cross, used
     )
     slope = ratio(score, np.where(moved > 0, moved, np.nan))
-    variance = ratio(np.maximum(outcome - 2 * slope * between + slope**2 * regressor, 0), moved**2)
+    unit, pooled, floored = contrasts.unit_variance(used), contrasts.covariance, contrasts.allowance.floored
+    spread = np.diag(pooled)
+    variance = floored(
+        np.maximum(outcome - 2 * slope * between + slope**2 * regressor, 0),
+        unit * (spread[:, None] - 2 * slope * pooled + slope**2 * spread),
+    )
+    variance, outcome = ratio(variance, moved**2), floored(outcome, unit * spread[:, None])
     at = counts > 0
     enter(tests, at, slope[at], variance[at], df[at])
 

@@ -57,14 +57,24 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
     _test_differences(
         edges, contrasts, order, above, constraints.allowed, indirect, np.argsort(tier, kind="stable")
     )
+    _blame_failed_interventions(edges, order, above)
     decide(edges, alpha)
     edges.status[edges.found & ~above] = Status.NOT_DETECTED
     edges.status[conflicts & constraints.allowed] = Status.CONFLICT
     settle_edges(edges, constraints, alpha)
 
-    sequence = np.where(above & constraints.allowed, np.where(reduction(above), 0, tier[:, None] - tier), -1)
+    sequence = np.where(above & edges.tested, np.where(reduction(above), 0, tier[:, None] - tier), -1)
     confounders, variances = find_confounders(sources, fit_equations(sources, plan), plan, edges, alpha)
     return Estimate(edges, confounders, variances, order, observed, sequence, notes=notes)
+
+
+def _blame_failed_interventions(edges: Tests, order: Tests, above: Mask) -> None:
+    """A variable that hardly moved has no known place below it, so it may carry its ancestors' effects."""
+    unplaced = (order.status == Status.WEAK) & (edges.status != Status.EXCLUDED) & ~above.T
+    for effect, mediator in np.argwhere(unplaced):
+        through = above[mediator] & (edges.status[effect] == Status.NOT_DETECTED)
+        edges.status[effect, through], edges.blame[effect, through] = Status.MEDIATOR, mediator
+    edges.copy_numbers(Tests.blank(edges.status), edges.status == Status.MEDIATOR)
 
 
 def _test_differences(

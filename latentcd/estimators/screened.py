@@ -42,9 +42,9 @@ class ScreenedSystem:
         self.used = used = plan.usable.T[contrasts.lever] & possible.T[contrasts.cause]
         self.scores, self.correlation = contrasts.scores, contrasts.correlation.toarray()
         self.moved = contrasts.pool(contrasts.moved[:, None], used)
-        self.covariance = sources.all_left / max(np.maximum(sources.sizes - sources.widths, 0).sum(), 1)
+        self.covariance = np.nan_to_num(contrasts.covariance)
         self.size = np.sqrt(contrasts.overlap.diagonal())
-        self.unit, _ = contrasts.pooled_variance(np.broadcast_to(self.size[:, None] ** 2, used.shape), used)
+        self.unit = contrasts.unit_variance(used)
         self.counts = contrasts.pool(contrasts.counts[:, None], used)
         # A randomized variable has no first-stage error, so it is never weak.
         self.noisy = (

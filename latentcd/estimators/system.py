@@ -20,14 +20,15 @@ Fitted = dict[int, tuple[Equation, Noise]]
 def fit_equations(sources: Sources, plan: Identification, textbook: bool = False) -> Fitted:
     """Every equation that some experiment leaves free, on its identified causes.
 
-    Many instruments pull a fit toward least squares. So in a complete design an equation with many causes
-    pools each one's levers into a single instrument, unless the `textbook` fit is asked for.
+    Many instruments pull a fit toward least squares. So in a complete design each cause's levers are pooled
+    into one instrument, unless it is one small instrument study or the `textbook` fit is asked for.
     """
     pooled = _PooledLevers(sources) if plan.complete and plan.separated and not textbook else None
 
     def fit(sources: Sources, j: int) -> Equation:
         projection, causes = Projection.of(sources, j, plan.usable[j]), np.flatnonzero(plan.identified[j])
-        if pooled and projection.n_instruments > len(causes) > FEW_CAUSES and not plan.residuals[j].any():
+        few = len(causes) <= FEW_CAUSES and len(sources.bases) == 1
+        if pooled and projection.n_instruments > len(causes) > 0 and not few and not plan.residuals[j].any():
             projection = projection.narrow(pooled.directions(j))
         return projection.fit(causes)
 

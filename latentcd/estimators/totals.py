@@ -39,7 +39,7 @@ def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate
     lacking = reach & (tests.status != Status.NOT_DETECTED)
     tests.status[lacking] = np.where(design.moved, Status.MEDIATOR, Status.NOT_MOVED)[np.nonzero(lacking)[1]]
     if lacking.any():
-        plan = identify(design, constraints, estimate.reach if against.any() else None)
+        plan = identify(design, constraints, estimate.assumed)
         unknown = plan.edges >= Status.NEVER_FREE
         entered = any_product(unknown, reach | itself) & ~itself
         if (derived := lacking & ~any_product(reach | itself, entered)).any() and not is_screened(plan):

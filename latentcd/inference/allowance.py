@@ -16,6 +16,10 @@ from .wald import combined_df, ratio
 ENOUGH_ROWS = 30
 # With two clusters their scores are equal and opposite, and say nothing of the noise.
 FEWEST_CLUSTERS = 2.5
+# The most that an estimate may rest on experiments whose only cluster went into fitting them.
+BLIND_SHARE = 0.05
+# A robust standard error under two thirds of the classical one has collapsed.
+COLLAPSED = 4 / 9
 # A slope's robust variance weights squared errors by a squared regressor, whose kurtosis is about this.
 SLOPE_KURTOSIS = 3
 
@@ -49,11 +53,12 @@ class Allowance:
         share = self.parameters * ratio(np.asarray(spent), experiments @ self.parameters)[..., None]
         return (sizes - (self.clusters is not None) / len(sizes)) / np.maximum(sizes - share, 1)
 
-    def degrees(self, leverage: Floats, df: Floats | float) -> tuple[Floats, Floats]:
+    def degrees(
+        self, leverage: Floats, df: Floats | float, fitted: Floats | float = 1.0
+    ) -> tuple[Floats, Floats]:
         """Degrees of freedom and a variance factor for M estimates, from their squared weights (M x S).
 
-        `df` is that of the pooled variance. Clustered estimates get G* - 1 and G* / (G* - 1), where G* is the
-        effective number of clusters behind each, and NaN where that is too few.
+        `df` is that of the pooled variance, and `fitted` the share of each source that the fit uses up.
         """
         sources = self.sources
         plain = np.broadcast_to(np.asarray(df, float), len(leverage))
@@ -61,13 +66,38 @@ class Allowance:
             return plain, np.ones(len(leverage))
         shares = np.add.reduceat(leverage, sources.start[:-1], axis=1)
         if self.clusters is not None:
-            effective = np.minimum(combined_df(shares, self.clusters, 1), sources.study.n_clusters)
-            effective = np.where(effective >= FEWEST_CLUSTERS, effective, np.nan)
-            return effective - 1, effective / (effective - 1)
+            spent = np.add.reduceat(leverage * fitted, sources.start[:-1], axis=1)
+            return self._clustered(
+                shares, np.nan_to_num(ratio(spent, shares)) if len(self.trust) > 1 else 1.0
+            )
         means = leverage[:, sources.role == Role.CONSTANT]
         own = ratio(np.maximum(sources.sizes - self.parameters, 1), self.trust**2)
         own_df = combined_df(np.hstack([means, shares - means]), np.append(own, own / SLOPE_KURTOSIS), 1)
         return np.minimum(own_df, plain), np.ones(len(leverage))
+
+    def _clustered(self, shares: Floats, spent: Floats | float) -> tuple[Floats, Floats]:
+        """Each experiment has its clusters less those `spent`; for one experiment, G - 1 and G / (G - 1).
+
+        Both are NaN if too few are left, or if the estimate rests on an experiment that has none left.
+        """
+        assert self.clusters is not None
+        left = np.maximum(self.clusters - spent, 0) * np.ones_like(shares)
+        seen = shares * left / self.clusters
+        df = np.minimum(combined_df(seen, left, 1), self.sources.study.n_clusters - 1)
+        blind = (shares * (left < 0.1)).sum(1) > BLIND_SHARE * shares.sum(1)
+        df = np.where((df >= FEWEST_CLUSTERS - 1) & ~blind, df, np.nan)
+        return df, np.where(np.isnan(df), np.nan, np.where(seen.any(1), ratio(shares.sum(1), seen.sum(1)), 1))
+
+    def floored(self, robust: Floats, classical: Floats) -> Floats:
+        """A robust variance, or the classical one where that is safer.
+
+        An arm that happens to lack the rare events of a count or a yes-no outcome has both a low mean and
+        almost no variance, which would make a certain false finding. With several experiments the larger
+        variance is taken. One experiment keeps its textbook error unless that has collapsed.
+        """
+        if self.clusters is not None:
+            return robust
+        return np.where(robust < classical * (1 if len(self.trust) > 1 else COLLAPSED), classical, robust)
 
     def supports(self, restrictions: int, df: float) -> bool:
         """Whether a joint test of so many restrictions can be computed with `df` degrees of freedom."""

@@ -34,13 +34,13 @@ def chained_noise(own: Noise, terms: Sequence[Term]) -> Noise:
     total = np.zeros((len(first.loading),) * 2)
     if study.n_clusters:
         scores: Any = sum(np.sqrt(factor) * part[0] for factor, part in zip(inflation, sums, strict=True))
-        return replace(own, blocks=(scores.T @ scores).toarray(), factor=None)
+        return replace(own, blocks=(scores.T @ scores).toarray(), factor=None, plain=False)
     for k, trust in enumerate(allowance.trust):
         if trust:
             total += trust * inflation[k] * sums[k][0]
         if trust < 1:
             total += (1 - trust) * _normal(terms, parts[k], k)
-    return replace(own, blocks=total, factor=None)
+    return replace(own, blocks=total, factor=None, plain=False)
 
 
 def _normal(terms: Sequence[Term], parts: Sequence["_Part"], k: int) -> Floats:

@@ -15,13 +15,14 @@ from ..arrays import Floats, Ints, Mask
 from ..study.moments import Rows
 from ..study.sources import Basis, Sources
 from .allowance import Allowance
+from .wald import ratio
 
 
 class Residual(NamedTuple):
     """The residual of a fit to some `experiments`, which spent `parameters`.
 
     Beyond the sources it is the combination `weights` of the variables. On the sources its coordinates are
-    `gap`. `variance` is its pooled variance.
+    `gap`. `variance` is its pooled variance, and `fitted` the share of each source that the fit used up.
     """
 
     weights: Floats
@@ -29,21 +30,25 @@ class Residual(NamedTuple):
     experiments: Mask
     parameters: int
     variance: float
+    fitted: Floats | float = 1.0
 
 
 @dataclass(frozen=True)
 class Noise:
     """The scores' covariance ``blocks + factor' factor``, times `scale`.
 
-    `inflation` is the small-sample factor that it includes, on average.
+    `inflation` is the small-sample factor that it includes, on average. Unless it is `plain`, the scores
+    are not those of the residual alone, and its variance is no floor for theirs.
     """
 
     allowance: Allowance
+    residual: Residual
     df: float
     inflation: float
     blocks: Any
     factor: Any = None
     scale: float = 1.0
+    plain: bool = True
 
     def _weigh(self, estimates: Floats) -> Floats:
         weighed = self.blocks @ estimates.T
@@ -53,13 +58,20 @@ class Noise:
 
     def variance(self, estimates: Floats) -> tuple[Floats, Floats]:
         """Variances and degrees of freedom of the linear functions of the scores in `estimates` (M x S)."""
-        df, factor = self.allowance.degrees(estimates**2, self.df)
+        df, factor = self.allowance.degrees(squares := estimates**2, self.df, self.residual.fitted)
         variance = np.einsum("ms,ms->m", self._weigh(estimates), estimates)
-        return factor * np.maximum(variance, 0), df
+        classical = self.scale * self.residual.variance * squares.sum(1) * self.plain
+        variance = self.allowance.floored(np.maximum(variance, 0), classical)
+        if self.allowance.clusters is None and self.plain:
+            # Only what the variance has above its floor is as unsure as a robust estimate.
+            df = np.fmin(df * ratio(variance, variance - classical) ** 2, self.df).clip(df)
+        return factor * variance, df
 
     def covariance(self, estimates: Floats) -> tuple[Floats, float]:
         """Their covariance matrix, and the degrees of freedom of a joint test; NaN with too few clusters."""
-        df, factor = self.allowance.degrees((estimates**2).sum(0, keepdims=True), self.df)
+        df, factor = self.allowance.degrees(
+            (estimates**2).sum(0, keepdims=True), self.df, self.residual.fitted
+        )
         return factor[0] * self._weigh(estimates) @ estimates.T, float(df[0])
 
     def correction(self, df: float) -> float:
@@ -73,7 +85,7 @@ def noises(sources: Sources, residuals: Sequence[Residual]) -> list[Noise]:
         return []
     allowance = Allowance.of(sources)
     weights, gaps, experiments, parameters, variances = (
-        np.array(part) for part in zip(*residuals, strict=True)
+        np.array(part) for part in list(zip(*residuals, strict=True))[:5]
     )
     dfs = experiments @ sources.sizes - parameters
     inflation = allowance.inflation(experiments, parameters)
@@ -108,7 +120,7 @@ def noises(sources: Sources, residuals: Sequence[Residual]) -> list[Noise]:
             sparse.csr_array((row, columns, pointers), shape=(size, size)) for row in np.hstack(entries)
         ]
     typical = (experiments * inflation) @ sources.sizes / (experiments @ sources.sizes)
-    return [Noise(allowance, *parts) for parts in zip(dfs, typical, blocks, factors, strict=True)]
+    return [Noise(allowance, *parts) for parts in zip(residuals, dfs, typical, blocks, factors, strict=True)]
 
 
 def _places(sources: Sources, j: int, count: int) -> Ints:

@@ -50,7 +50,9 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     masses[study.has_rows] = [part[1] for part in sums]
     squares -= covariance**2 * ((free.T * masses) @ free)
     without_rows = (free.T * (sources.spare * ~study.has_rows)) @ free
-    return ratio(np.maximum(squares, 0), together**2) + normal * ratio(without_rows, together), together
+    # Two rare events that never coincide have almost no spread in their product: independence is the floor.
+    robust = ratio(squares, together**2) + normal * ratio(without_rows, together)
+    return np.maximum(robust, normal - ratio(covariance**2, together)), together
 
 
 @dataclass(frozen=True)

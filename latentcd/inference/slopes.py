@@ -85,10 +85,23 @@ class Contrasts:
         return np.ascontiguousarray(self.scores.T)
 
     @cached_property
+    def spare_rows(self) -> float:
+        """The rows that the sources leave for measuring the noise; NaN if there are none."""
+        return np.maximum(self.sources.sizes - self.sources.widths, 0).sum() or np.nan
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The variables' covariance beyond the sources, pooled over all experiments."""
+        return self.sources.all_left / self.spare_rows
+
+    def unit_variance(self, used: Mask) -> Floats:
+        """``[j, i]``: the variance of a pooled score, per unit of constant error variance."""
+        return self.pooled_variance(np.broadcast_to(self.overlap.diagonal()[:, None], used.shape), used)[0]
+
+    @cached_property
     def degrees(self) -> tuple[Floats, Floats]:
         """Each contrast's degrees of freedom and small-sample factor."""
-        spare = max((self.sources.sizes - self.sources.widths).sum(), 0) or np.nan
-        return self.allowance.degrees(self.matrix.power(2).toarray(), spare)
+        return self.allowance.degrees(self.matrix.power(2).toarray(), self.spare_rows)
 
     def pool(self, values: Floats, used: Mask) -> Floats:
         """``[j, i]``: `values` (A x N) added up over the contrasts on i that are `used` for j."""
@@ -144,6 +157,12 @@ class Contrasts:
                         cross[rows] += factor * part[1]
         if borrowed.any():
             self._add_classical(own, cross, weights, active, pieces)
+        if weights is not None:
+            pooled = np.zeros((2, len(self), count))
+            self._add_forms(
+                pooled[0], pooled[1], weights, np.arange(len(self)), self.overlap.diagonal(), self.covariance
+            )
+            own = allowance.floored(own, pooled[0])
         factor = self.degrees[1][:, None]
         return np.maximum(own, 0) * factor, cross * factor
 

@@ -73,12 +73,12 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
             lines.append("No other path accounts for any of it.")
     verdicts = {
         Status.EXCLUDED: "ruled out by the knowledge given",
-        Status.AGAINST_ORDER: f"ruled out, since {names[effect]} causes {names[cause]} and there is no loop",
+        Status.AGAINST_ORDER: f"ruled out, as {names[effect]} causes {names[cause]} and no loop is assumed",
         Status.FOUND: f"{names[cause]} directly causes {names[effect]}",
         Status.NOT_DETECTED: "no direct effect was detected, which does not show that there is none",
         Status.CONFLICT: "dropped as a conflict: it is the weakest link of a loop",
     }
-    if edges.tested[at]:
+    if edges.tested[at] and np.isfinite(edges.estimate[at]):
         found = result.effect(names[cause], names[effect])
         lines += _left(result, edges, at, unit, 0)
         kind = "Anderson-Rubin set" if at in edges.sets else "interval"

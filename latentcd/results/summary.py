@@ -161,7 +161,8 @@ def _diagnostics(result: "Result") -> list[Section]:
             if row.note:
                 lines.append(f"{name}: not computed. {row.note}")
             elif row.test.endswith("estimate"):
-                lines.append(f"{name}: {row.statistic:.4g} (standard error {row.std_error:.4g}).")
+                error = "withheld" if np.isnan(row.std_error) else f"{row.std_error:.4g}"
+                lines.append(f"{name}: {row.statistic:.4g} (standard error {error}).")
                 if (
                     row.test == "IV estimate"
                     and (found := result.effect(row.cause, effect)).test == "Anderson-Rubin"
@@ -199,6 +200,11 @@ def _caveats(result: "Result") -> list[str]:
     if conflicts.any():
         dropped = [f"{names[cause]} -> {names[effect]}" for effect, cause in np.argwhere(conflicts)]
         lines.append(f"Conflicts: {listed(dropped)} would close a loop, and as its weakest link was dropped.")
+    if assumed := int((estimate.edges.status == Status.AGAINST_ORDER).sum()):
+        lines.append(
+            f"No feedback is assumed, which rules out {counted(assumed, 'edge')} against the order found "
+            "that these experiments could not test. Knowledge with acyclic=False lifts that assumption."
+        )
     if (looped := np.flatnonzero(estimate.reach.diagonal())).size:
         lines.append(f"There is feedback among {listed(names[i] for i in looped)}.")
     lines.append(

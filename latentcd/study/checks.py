@@ -83,6 +83,11 @@ def check_columns(study: Study, columns: Columns, where: Sequence[str]) -> None:
     total = study.scatter + means.T @ means
     constant = np.diag(total) == 0
     constant[:count] |= (np.diag(study.scatter)[:count] == 0) & ((sizes - 1) @ study.design.free > 0)
+    if (held := constant[:count] & study.design.clamped.all(0)).any():
+        raise ValueError(
+            f"{listed(names[i] for i in np.flatnonzero(held))} is constant: it is clamped at one value in "
+            f"{everywhere}. Add a baseline experiment to compare with, in which it is not."
+        )
     if constant.any():
         advice = LEAVE_OUT if constant[:count].any() else "Leave it out of `controls`: there is an intercept."
         raise ValueError(
@@ -96,6 +101,38 @@ def check_columns(study: Study, columns: Columns, where: Sequence[str]) -> None:
             f"{last!r} is a copy or an exact linear function of {listed(others)} in {everywhere}, "
             "so they cannot be told apart. Leave one of them out."
         )
+
+
+def check_contrasts(study: Study, columns: Columns, where: Sequence[str]) -> None:
+    """Refuse controls that vary only between experiments, and so absorb the means of clamps or shifts."""
+    design, count = study.design, study.n_variables
+    if not (study.n_controls and design.compared.any()):
+        return
+    members = np.flatnonzero(design.compared)
+    within = study.pooled(design.compared)[count:, count:]
+    sizes, directions = np.linalg.eigh(within / study.sizes[members].sum())
+    directions = directions[:, sizes < 1e-10]
+    means = np.array([study.blocks[k].mean[count : len(study.scatter)] for k in members.tolist()])
+    left, sizes, right = np.linalg.svd((means - means.mean(0)) @ directions, full_matrices=False)
+    real = sizes > 1e-7
+    # Some mix of these controls is one number for all experiments with the same targets: a contrast is lost.
+    group = np.unique(design.displaced[members], axis=0, return_inverse=True)[1].ravel()
+    totals = np.zeros((group.max() + 1, real.sum()))
+    np.add.at(totals, group, left[:, real])
+    spread = left[:, real] - (totals / np.bincount(group)[:, None])[group]
+    shares, mixes = np.linalg.eigh(spread.T @ spread)
+    if not (lost := mixes[:, shares < 1e-10]).size:
+        return
+    involved = abs(directions @ (right[real].T / sizes[real]) @ lost).max(1) > 1e-6
+    pattern = left[:, real] @ lost
+    baseline = pattern[np.argmin(design.displaced[members].any(1))]
+    apart = [where[k] for k in members[abs(pattern - baseline).max(1) > 1e-7]]
+    raise ValueError(
+        f"The control {listed(np.array(columns.regressors(), object)[involved])} is collinear with the "
+        f"interventions: it separates {', '.join(apart[:3])}{' and more' * (len(apart) > 3)} from the "
+        "baseline, so its effect cannot be told from theirs. Add baseline rows that share its values, or "
+        "leave it out."
+    )
 
 
 def check_interventions(

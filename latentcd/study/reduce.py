@@ -70,6 +70,7 @@ def reduce_study(
         checks.check_row_numbers([part.block for part in partials], columns.variables, design)
     study = _standardise(experiments, reader, partials, scatter, design, columns, cov_type)
     checks.check_columns(study, columns, where)
+    checks.check_contrasts(study, columns, where)
     checks.check_interventions(study, columns, experiments, where)
     samples = tuple(
         Sample(

@@ -95,3 +95,46 @@ def test_a_failed_knock_down_in_a_screen_leaves_only_its_own_links_undetermined(
     assert failed not in set(result.edges.cause)
     assert failed in set(result.undetermined.query("kind == 'edge'").var1)
     assert min(score.edges.precision, score.edges.recall, score.confounders.precision) > 0.85
+
+
+def test_paths_does_not_take_a_failed_mediator_for_a_direct_edge():
+    design = [{}, {"shifted": "x"}, {"shifted": {"y": 0.0}}, {"shifted": "w"}]
+    with pytest.raises(ValueError, match="'y' may lie between 'x' and 'w'"):
+        lcd.discover(CHAIN.run(design, 500, rng=0), method="paths").effect("x", "w")
+
+
+def test_an_arm_without_events_is_no_finding():
+    treated, outcome = np.arange(200) < 20, np.arange(200) >= 190
+    result = lcd.discover([lcd.Experiment(pd.DataFrame({"x": treated, "y": outcome}), randomized="x")])
+    assert result.effect("x", "y").p_value > 0.2
+
+
+@pytest.mark.parametrize("method", ["auto", "iv", "paths"])
+def test_independent_sparse_counts_have_no_links(method):
+    rng = np.random.default_rng(0)
+
+    def counts(rows, target=None):
+        frame = pd.DataFrame(np.log1p(rng.poisson(0.05, (rows, 8))))
+        return lcd.Experiment(frame + 3 * (frame.columns == target), shifted=target)
+
+    result = lcd.discover([counts(2000), *(counts(40, target) for target in range(8))], method=method)
+    assert result.edges.empty
+    assert result.confounders.empty
+    assert result.total_effects.q_value.min() > 0.05
+
+
+@pytest.mark.parametrize("method", ["auto", "iv", "paths"])
+def test_one_cluster_per_knock_down_withholds_the_tests(method):
+    study = CHAIN.run([{}, *({"shifted": name} for name in "xyw")], 100, rng=0)
+    study = [lcd.Experiment(e.data.assign(plate=k), shifted=e.shifted) for k, e in enumerate(study)]
+    result = lcd.discover(study, cluster="plate", method=method)
+    assert result.edges.empty
+    assert len(result.undetermined.query("kind == 'edge'")) == 6
+
+
+def test_many_sites_of_one_cluster_each_can_be_tested():
+    model, knowledge = lcd.LinearSEM({("x", "y"): 0.5}), lcd.Knowledge(tiers=["x", "y"])
+    sites = model.run([{"randomized": "x"}] * 20, 30, rng=0)
+    study = [lcd.Experiment(e.data.assign(site=k), randomized="x") for k, e in enumerate(sites)]
+    effect = lcd.discover(study, cluster="site", knowledge=knowledge).effect("x", "y")
+    assert effect.std_error == pytest.approx(1 / np.sqrt(600), rel=0.4)

@@ -93,6 +93,29 @@ def test_collinear_instruments_and_controls_are_named():
         lcd.discover([lcd.Experiment(table, instruments={"z": "b"})], controls="twin")
 
 
+@pytest.mark.parametrize("batch", [lambda k: f"plate {k}", lambda k: float(k == 2)])
+def test_a_control_that_absorbs_a_knock_out_is_named(batch):
+    arms = enumerate(zip(study(), DESIGN, strict=True))
+    batched = [lcd.Experiment(e.data.assign(batch=batch(k)), name=e.name, **roles) for k, (e, roles) in arms]
+    with pytest.raises(ValueError, match=r"control 'batch.*collinear with the interventions.*'arm 2'"):
+        lcd.discover(batched, controls="batch")
+
+
+@methods
+def test_batches_that_each_hold_a_baseline_are_adjusted_for(method):
+    design = [{}, {"shifted": "a"}, {"shifted": "b"}, {}, {"shifted": "c"}]
+    batched = [
+        lcd.Experiment((e.data + 5 * (k > 2)).assign(batch=str(k > 2)), **roles)
+        for k, (e, roles) in enumerate(zip(MODEL.run(design, 2000, rng=0), design, strict=True))
+    ]
+    assert MODEL.score(lcd.discover(batched, controls="batch", method=method, alpha=0.001)).perfect
+
+
+def test_a_lone_knock_out_needs_a_baseline():
+    with pytest.raises(ValueError, match=r"'b' is constant.*Add a baseline"):
+        lcd.discover([study()[2]])
+
+
 def test_a_randomized_target_without_spread_is_sent_to_clamped():
     with pytest.raises(ValueError, match=r"'b' is randomized in experiment 2 .*`clamped`"):
         lcd.discover([study()[0], lcd.Experiment(study()[2].data, randomized="b")])
