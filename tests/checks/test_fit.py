@@ -1,5 +1,6 @@
+from pathlib import Path
+
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -133,10 +134,7 @@ def test_a_design_with_nothing_over_is_not_tested():
 
 
 def test_sachs_does_not_fit(shared):
-    study = []
-    for number, target in {1: (), 3: "pakts473", 4: "PKC", 5: "PIP2", 6: "pmek", 7: "PIP3"}.items():
-        (path,) = (shared / "sachs" / "xls").glob(f"{number}. *")
-        study.append(lcd.Experiment(np.log(pd.read_excel(path)), shifted=target, name=f"file {number}"))
-    summary = str(lcd.discover(study).summary())
+    design = Path(__file__).resolve().parents[2] / "examples" / "sachs.toml"
+    summary = str(lcd.discover(lcd.read_study(design, shared / "sachs" / "xls")).summary())
     assert summary.startswith("THE MODEL DOES NOT FIT")
-    assert "Experiment file 4 (shifted 'PKC'" in summary
+    assert "g0076 (shifted 'PKC'" in summary
