@@ -95,7 +95,7 @@ def discover(
         bar.update()
         bar.set_description(f"Fitting ({chosen})")
         try:
-            estimate = _fit(chosen, sources, constraints, plan, alpha, progress)
+            estimate = _fit(chosen, sources, constraints, plan, labels.variables, alpha, progress)
         except joint.Unsuitable as reason:
             if method == "joint":
                 raise ValueError(
@@ -192,11 +192,12 @@ def _fit(
     sources: Sources,
     constraints: Constraints,
     plan: Identification,
+    names: tuple[Name, ...],
     alpha: float,
     progress: bool,
 ) -> Estimate:
     if method == "paths":
         return paths.fit(sources, constraints, plan, alpha)
     if method == "joint":
-        return joint.fit(sources, constraints, plan, alpha, progress)
+        return joint.fit(sources, constraints, plan, names, alpha, progress)
     return iv.fit(sources, constraints, plan, alpha)

@@ -106,16 +106,23 @@ def test_an_undetected_confounder_does_not_bias_the_interval():
     assert sum(each.ci_low <= 0.5 <= each.ci_high for each in effects) >= 25
 
 
-def test_a_shift_that_did_nothing_leaves_edge_and_confounder_undetermined():
-    model = lcd.LinearSEM(
-        {("b", "c"): 0.6, ("c", "d"): 0.6}, {("a", "b"): 0.5}, variables=["a", "b", "c", "d"]
-    )
-    design = [{}, {"shifted": {"a": 0.01}}, *({"shifted": name} for name in "bcd")]
+def test_a_shift_that_did_nothing_is_not_made_up_for_by_sparsity():
+    # The edges c -> a -> b alone would fit these data as well.
+    model = lcd.LinearSEM({("c", "a"): 0.7, ("c", "b"): 0.42}, {("a", "b"): 0.6})
+    design = [{}, {"shifted": {"a": 1e-6}}, {"shifted": "b"}, {"shifted": "c"}]
     for seed in range(5):
-        result = lcd.discover(model.run(design, 300, rng=seed))
-        assert result.setup.method == "joint"
-        assert edges(result) == {("b", "c"), ("c", "d")}
-        assert ["edge", "a", "b"] in result.undetermined[["kind", "var1", "var2"]].values.tolist()
+        result = lcd.discover(model.run(design, 500, rng=seed))
+        assert "interventions on 'a' are too weak" in result.estimate.notes[-1]
+        assert result.setup.method == "iv"
+
+
+def test_a_confounder_that_is_wrongly_ruled_out_invents_no_edges():
+    result = lcd.discover(
+        singles(CHAIN, 2000), knowledge=lcd.Knowledge(unconfounded=[("b", "d"), ("a", "c")])
+    )
+    assert CHAIN.score(result).edges.perfect
+    assert result.confounders.empty
+    assert ["contradict the knowledge that 'b' and 'd'" in note for note in result.estimate.notes] == [True]
 
 
 def test_a_weak_factor_behind_all_variables_invents_no_edges():

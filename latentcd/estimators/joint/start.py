@@ -10,6 +10,7 @@ from ..equations import Equation
 from ..iv import FullSystem
 from .groups import NO_SPREAD, Groups, Unsuitable
 from .model import Model
+from .strength import strength
 
 # The t ratio at which a cause joins its pruned equation, and that at which two errors start as confounded.
 ENTERS = 3.0
@@ -18,16 +19,16 @@ CORRELATED = 3.5
 
 def first_edges(system: FullSystem, required: Mask) -> tuple[Floats, Mask]:
     """B and its pattern. The pruned equations show causes that the full ones were too noisy to find."""
-    slopes, strength = np.zeros((2, *required.shape))
+    slopes, t_ratios = np.zeros((2, *required.shape))
     sure = clear(system.edges, system.alpha) | required
     for j, (equation, _) in system.fitted.items():
         classical = np.sqrt(equation.residual.variance * equation.bread.diagonal())
         inflation = np.fmax(ratio(system.edges.std_error[j, equation.causes], classical), 1)
-        slopes[j, equation.causes], strength[j, equation.causes] = _forward(
+        slopes[j, equation.causes], t_ratios[j, equation.causes] = _forward(
             equation, sure[j, equation.causes], inflation
         )
-    chosen = sure | (strength > 0)
-    chosen &= ~break_loops(chosen, strength, sure)
+    chosen = sure | (t_ratios > 0)
+    chosen &= ~break_loops(chosen, t_ratios, sure)
     return slopes * chosen, chosen
 
 
@@ -39,8 +40,8 @@ def _forward(equation: Equation, sure: Mask, inflation: Floats) -> tuple[Floats,
     products = explained.T @ explained
     unexplained = projection.unexplained[np.ix_(columns, columns)] / max(projection.first_stage_df, 1)
     # Column c of `left` is the combination that is left of c once the chosen causes are regressed out.
-    left, strength, floor = np.eye(count + 1), np.zeros(count), 1e-12 * products.diagonal()[:-1]
-    while (open_ := (strength == 0) & (products.diagonal()[:-1] > floor) & ~equation.lost).any():
+    left, t_ratios, floor = np.eye(count + 1), np.zeros(count), 1e-12 * products.diagonal()[:-1]
+    while (open_ := (t_ratios == 0) & (products.diagonal()[:-1] > floor) & ~equation.lost).any():
         variance = left[:, -1] @ unexplained @ left[:, -1]
         t = np.where(
             open_, ratio(abs(products[-1, :-1]), np.sqrt(abs(variance * products.diagonal()[:-1]))), 0
@@ -49,18 +50,15 @@ def _forward(equation: Equation, sure: Mask, inflation: Floats) -> tuple[Floats,
         best = (open_ & sure).argmax() if (open_ & sure).any() else t.argmax()
         if t[best] < ENTERS and not (sure & open_)[best]:
             break
-        strength[best] = max(t[best], ENTERS)
+        t_ratios[best] = max(t[best], ENTERS)
         slope = products[best] / products[best, best]
         left = left - np.outer(left[:, best], slope)
         products = products - np.outer(products[best], slope)
-    return -left[:-1, -1], strength
+    return -left[:-1, -1], t_ratios
 
 
 class Starts:
-    """Models with the first edges, and any pattern of covariances.
-
-    `strength` is the sum of squares by which each variable was moved, in units of its error variance.
-    """
+    """Models with the first edges, and any pattern of covariances."""
 
     def __init__(self, groups: Groups, slopes: Floats, edges: Mask) -> None:
         n = groups.n_variables
@@ -78,11 +76,7 @@ class Starts:
         self.omega = (free @ groups.residual @ free.mT).sum(0) / np.maximum(groups.together, 1e-300)
         if not (self.omega.diagonal() > NO_SPREAD).all():
             raise Unsuitable("some variable follows from the others with next to no noise")
-        sd = np.sqrt(self.omega.diagonal())
-        pushes = self.coefficients[:, groups.first_own :]
-        own = groups.explained[:, groups.first_own :, groups.first_own :].sum(0)
-        moved = (groups.explained.diagonal(0, 1, 2)[:, :n] * ~groups.free).sum(0)
-        self.strength = (moved + ((pushes @ own) * pushes).sum(1)) / sd**2
+        sd = np.sqrt(self.omega.diagonal())        self.strength = strength(groups, self.model(np.eye(n, dtype=bool)))
         self._correlation, self._together = abs(self.omega) / np.outer(sd, sd), groups.together
 
     def correlated(self, strictly: bool) -> Mask:

@@ -48,29 +48,18 @@ class Verdicts:
         if constraints.acyclic is not False:
             edges.status[break_loops(edges.found, self.edge_probability, fitted)] = Status.CONFLICT
 
-    def heed_weak_interventions(self, unpruned: Tests, feeble: Mask) -> None:
-        """Keep the Anderson-Rubin verdicts and sets that the likelihood has no good ground to overrule.
-
-        It has none for a `feeble` cause, whose edges it could tell from confounders by sparsity alone.
-        """
+    def heed_weak_interventions(self, unpruned: Tests) -> None:
+        """Keep the unbounded Anderson-Rubin sets that the likelihood has no good ground to overrule."""
         edges, probability = self.edges, self.edge_probability
-        listed = np.zeros_like(edges.found)
-        for at in unpruned.sets:
-            listed[at] = True
         weak = unpruned.status == Status.WEAK
-        unsettled = (probability >= PLAUSIBLE) & ((probability < BEYOND_DOUBT) | ~edges.found)
-        doubtful = weak & (feeble | unsettled)
+        doubtful = weak & (probability >= PLAUSIBLE) & ((probability < BEYOND_DOUBT) | ~edges.found)
         for name in TABLES:
             getattr(edges, name)[doubtful] = getattr(unpruned, name)[doubtful]
-        unproven = feeble & listed & ~unpruned.found & edges.found
-        edges.status[unproven] = Status.AMBIGUOUS
-        # A Wald interval holds if it owes its precision to something other than the weak intervention.
-        kept = doubtful | listed & (weak | feeble) & (edges.std_error > unpruned.std_error / 2)
+        # A Wald interval holds if pruning the other causes is what made it short.
+        kept = doubtful | weak & (edges.std_error > unpruned.std_error / 2)
         edges.sets.update({at: accepted for at, accepted in unpruned.sets.items() if kept[at]})
-
-        open_ = edges.undetermined | edges.undetermined.T
-        sure = (self.pair_probability >= BEYOND_DOUBT) & ~_both_ways(edges.undetermined & feeble)
-        self.pairs.status[self.pairs.found & open_ & ~sure] = Status.AMBIGUOUS
+        unsure = _both_ways(doubtful) & (self.pair_probability < BEYOND_DOUBT)
+        self.pairs.status[self.pairs.found & unsure] = Status.AMBIGUOUS
 
     def mark_ambiguous(self) -> None:
         """Leave undetermined each plausible reading of the pairs that are linked, but have no finding."""
@@ -86,8 +75,9 @@ def _decide(tests: Tests, evidence: Evidence, part: tuple[slice, slice], df: Flo
     The q-value is the larger of two false discovery rates: that of the p-values, which asks whether there is
     anything to find, and that of the probabilities, which asks whether this is the right reading of it.
     """
-    tests.estimate[:], tests.statistic[:] = evidence.estimate[part], evidence.statistic[part]
-    tests.std_error[:], tests.df[:] = np.sqrt(evidence.variance[part]), df
+    blank = np.where(tests.status == Status.NOT_DETECTED, 0, np.nan)
+    tests.estimate[:], tests.statistic[:] = evidence.estimate[part] + blank, evidence.statistic[part] + blank
+    tests.std_error[:], tests.df[:] = np.sqrt(evidence.variance[part]) + blank, df
     tests.p_value[:] = two_sided(tests.statistic, df)
     tested = tests.tested
     if tested.any():
