@@ -76,7 +76,8 @@ class Starts:
         self.omega = (free @ groups.residual @ free.mT).sum(0) / np.maximum(groups.together, 1e-300)
         if not (self.omega.diagonal() > NO_SPREAD).all():
             raise Unsuitable("some variable follows from the others with next to no noise")
-        sd = np.sqrt(self.omega.diagonal())        self.strength = strength(groups, self.model(np.eye(n, dtype=bool)))
+        sd = np.sqrt(self.omega.diagonal())
+        self.strength = strength(groups, self.model(np.eye(n, dtype=bool)))
         self._correlation, self._together = abs(self.omega) / np.outer(sd, sd), groups.together
 
     def correlated(self, strictly: bool) -> Mask:
