@@ -51,17 +51,26 @@ def find_confounders(
     carried, carried_df = np.zeros((count, count)), np.ones((count, count))
     for j, row in pruned.items():
         carried[j], carried_df[j] = row.carried(partner[j])
-    sampling, sampling_df = product_variance(sources, weights, base)
-    parts, dfs = np.stack([sampling, carried, carried.T]), np.stack([sampling_df, carried_df, carried_df.T])
-    enter(
-        tests,
-        testable,
-        ((covariance + covariance.T) / 2)[testable],
-        parts.sum(0)[testable],
-        combined_df(parts, dfs)[testable],
-    )
+    enter_pairs(tests, covariance, product_variance(sources, weights, base), (carried, carried_df))
     decide(tests, alpha, symmetric=True)
     return tests, variances
+
+
+def enter_pairs(
+    tests: Tests, covariance: Floats, sampling: tuple[Floats, Floats], carried: tuple[Floats, Floats]
+) -> None:
+    """Test each open pair. Its variance is the rows' own `sampling` part and what each equation `carried`.
+
+    Both come with their degrees of freedom. The pairs are taken in batches, which bounds the memory.
+    """
+    pairs = np.array(np.nonzero(np.tril(tests.status == Status.NOT_DETECTED)))
+    for j, i in np.array_split(pairs, 1 + pairs.shape[1] // 100_000, axis=1):
+        parts, dfs = (
+            np.stack([own[j, i], each[j, i], each[i, j]]) for own, each in zip(sampling, carried, strict=True)
+        )
+        enter(tests, (j, i), covariance[j, i], parts.sum(0), combined_df(parts, dfs))
+        for numbers in (tests.estimate, tests.std_error, tests.statistic, tests.df, tests.p_value):
+            numbers[i, j] = numbers[j, i]
 
 
 def open_tests(plan: Identification, doubtful: Mask) -> tuple[Tests, Mask]:

@@ -12,9 +12,9 @@ from scipy import linalg, sparse
 from ..arrays import Floats, Ints, Mask
 from ..inference.products import normal_variance, product_variance
 from ..inference.slopes import Contrasts
-from ..inference.wald import combined_df, f_critical, f_tail, ratio
+from ..inference.wald import f_critical, f_tail, ratio
 from ..study.sources import Sources
-from .confounders import open_tests
+from .confounders import enter_pairs, open_tests
 from .decisions import decide, enter
 from .equations import SINGULAR, pseudo_inverse
 from .estimate import Status, Tests
@@ -69,7 +69,8 @@ class ScreenedSystem:
         self.estimates, variances = np.zeros((2, *possible.shape))
         for j, row in enumerate(self.rows):
             self.estimates[j], variances[j] = row.edges(self.spread[j], self.variance[j])
-        enter(self.edges, possible, self.estimates[possible], variances[possible], self.df[possible])
+            at = j, np.flatnonzero(possible[j])
+            enter(self.edges, at, self.estimates[at], variances[at], self.df[at])
         self._allow_for_weak(variances)
         decide(self.edges, alpha, favoured=self.neighbours)
         self.notes = [
@@ -130,11 +131,8 @@ class ScreenedSystem:
         if not minor[testable].all() or self.sources.study.n_clusters:
             sampling, sampling_df = product_variance(self.sources, self.weights, base)
         df = np.where(self.possible, self.df, np.inf)
-        parts = np.stack([part[testable] for part in (sampling, carried, carried.T)])
-        dfs = np.stack([part[testable] for part in (sampling_df, df, df.T)])
-        enter(
-            tests, testable, (base - explained - explained.T)[testable], parts.sum(0), combined_df(parts, dfs)
-        )
+        base -= explained + explained.T
+        enter_pairs(tests, base, (sampling, sampling_df), (carried, df))
         # The partial correlations are independent of a test only as far as the edges dominate its variance.
         decide(
             tests,
