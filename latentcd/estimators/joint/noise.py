@@ -39,11 +39,16 @@ class DesignEffects:
         """From the unpruned equations of `system`, and the products of the `residuals` (rows of I - B)."""
         if sources.study.cov_type == "classical":
             return cls(1.0, 1.0, np.ones_like(residuals))
-        classical = np.full_like(residuals, np.nan)
-        for j, (equation, _) in system.fitted.items():
-            classical[j, equation.causes] = equation.residual.variance * equation.bread.diagonal()
-        of_slopes = ratio(system.edges.std_error**2, classical)
-        explained, slopes = _split(of_slopes, system.edges.df)
+        of_slopes, slope_df = np.full((2, *residuals.shape), np.nan)
+        for j, (equation, noise) in system.fitted.items():
+            if len(equation.causes):
+                # Without the classical floor, which would bias the mean upward.
+                robust, df = replace(noise, plain=False).variance(
+                    equation.projection.widen(equation.influence)
+                )
+                classical = equation.residual.variance * equation.bread.diagonal()
+                of_slopes[j, equation.causes], slope_df[j, equation.causes] = ratio(robust, classical), df
+        explained, slopes = _split(of_slopes, slope_df)
 
         covariance = sources.covariance(residuals)[0]
         variance, df = product_variance(sources, residuals, covariance)
