@@ -62,7 +62,7 @@ def plain_llc(tables):
 
     def estimate(tables):
         covariances = [np.cov(table.T) for table in tables]
-        total = np.array([covariances[i + 1][i] / covariances[i + 1][i, i] for i in range(VARIABLES)]).T
+        total = np.array([covariances[i + 1][i] / covariances[i + 1][i, i] for i in range(len(tables) - 1)]).T
         inverse = np.linalg.inv(total)
         W = inverse / inverse.diagonal()[:, None]
         return np.array([-W, W @ covariances[0] @ W.T])
@@ -72,7 +72,7 @@ def plain_llc(tables):
         found[tested] = stats.false_discovery_control(2 * stats.norm.sf(abs(z[tested]))) <= ALPHA
         return found
 
-    rng, apart = np.random.default_rng(0), ~np.eye(VARIABLES, dtype=bool)
+    rng, apart = np.random.default_rng(0), ~np.eye(len(tables) - 1, dtype=bool)
     draws = [estimate([rng.choice(table, len(table)) for table in tables]) for _ in range(RESAMPLES)]
     edges, pairs = estimate(tables) / np.where(apart, np.std(draws, 0), 1)
     pairs = significant(pairs, np.triu(apart))

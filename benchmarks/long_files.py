@@ -22,7 +22,8 @@ PROGRAMS = {
     "discover on Dask": """
 import dask.dataframe as dd
 from dask.distributed import Client
-with Client(n_workers=1, threads_per_worker=1, processes=False, protocol='tcp', host='127.0.0.1', dashboard_address=None):
+local = dict(processes=False, protocol='tcp', host='127.0.0.1', dashboard_address=None)
+with Client(n_workers=1, threads_per_worker=1, **local):
     rows = dd.read_parquet('rows.parquet', split_row_groups=True)
     names = list(rows.columns.drop('target'))
     study = [lcd.Experiment(rows[rows.target == name], shifted=name) for name in names]

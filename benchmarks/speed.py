@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -158,13 +159,20 @@ def one_size(model, study, folder):
 
 
 def peers():
-    """Against gies, which ignores confounders, and against linearmodels on one equation."""
+    """Against gies, LLC with 100 bootstrap samples, and linearmodels on one equation."""
     import gies
+    from accuracy import plain_llc
     from linearmodels.iv import IV2SLS
 
     _, study = simulate(20, 100, "randomized")
     arrays, targets = [e.data.to_numpy() for e in study], [[], *([k] for k in range(20))]
     compare("20 variables x 100 rows", lambda: findings(study), "gies", lambda: gies.fit_bic(arrays, targets))
+
+    for variables, rows in [(20, 100), (50, 200)]:
+        _, study = simulate(variables, rows, "randomized", baseline=rows)
+        tables = [experiment.data.to_numpy() for experiment in study]
+        title = f"{variables} variables x {rows} rows"
+        compare(title, partial(findings, study), "plain LLC", partial(plain_llc, tables))
 
     controls = [f"c{i}" for i in range(10)]
     edges = {("x", "y"): 0.5} | {(control, name): 0.2 for control in controls for name in "xy"}
@@ -191,14 +199,14 @@ def peers():
 def compare(title, ours, name, theirs):
     (time_ours, memory_ours), (time_theirs, memory_theirs) = measure(ours), measure(theirs)
     print(
-        f"{title}: {time_ours:.3g} s, {memory_ours:.0f} MB; {name} {time_theirs:.3g} s, {memory_theirs:.0f} MB; "
-        f"{time_theirs / time_ours:.1f} times as fast",
+        f"{title}: {time_ours:.3g} s, {memory_ours:.0f} MB; "
+        f"{name} {time_theirs:.3g} s, {memory_theirs:.0f} MB; {time_theirs / time_ours:.1f} times as fast",
         flush=True,
     )
 
 
 def wide():
-    """1,000 variables, each knocked down in 200 rows, and 5,000 control rows."""
+    """A screen of 1,000 genes, with 200 rows per knock-down and a baseline of 5,000."""
     model, study = simulate(1000, 200, "shifted", baseline=5000)
     least, _ = floor(study)
     seconds, memory = measure(lambda: findings(study))

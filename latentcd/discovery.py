@@ -54,7 +54,7 @@ def discover(
         equation by two-stage least squares, on any design. ``"paths"`` is the thesis's sequence of tests.
         ``"auto"`` takes ``"joint"`` where the design is complete and not too large, and otherwise ``"iv"``.
     alpha
-        The false discovery rate, held separately for edges and for confounders. Confidence sets have level
+        The false discovery rate among edges, and again among confounders. Confidence sets have level
         ``1 - alpha``.
     cov_type
         ``"robust"`` (HC1) or ``"classical"`` errors. Covariance matrices always get classical ones.

@@ -1,7 +1,7 @@
 """All equations at once, each by two-stage least squares (thesis, footnote 3 of chapter 5).
 
-This is the matrix form that Hyttinen, Eberhardt and Hoyer (2012) call LLC, with efficient weights. It needs
-no order, allows feedback and assumes nothing about the errors' covariance. Estimates come from the unpruned
+This is the matrix form that Hyttinen, Eberhardt and Hoyer (2012) call LLC, with efficient weights. Each
+equation stands alone, so loops and any pattern of confounding do no harm. Estimates come from the unpruned
 equations, so in an instrument study they are the textbook ones.
 """
 

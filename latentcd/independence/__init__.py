@@ -1,4 +1,4 @@
-"""The thesis's other route: sequences of experiments with tests of independence.
+"""Discovery by tests of independence, which needs fewer experiments but assumes no confounders.
 
 It assumes no confounders. In return it needs fewer experiments, and allows categorical data.
 The searches within an experiment need causal-learn, the extra ``independence``.

@@ -18,6 +18,8 @@ ENOUGH_ROWS = 30
 FEWEST_CLUSTERS = 2.5
 # The most that an estimate may rest on experiments whose only cluster went into fitting them.
 BLIND_SHARE = 0.05
+# The least share of the classical variance that a robust one may have. At 1, tests would reject too rarely.
+FLOOR = 0.85
 # A robust standard error under two thirds of the classical one has collapsed.
 COLLAPSED = 4 / 9
 # A slope's robust variance weights squared errors by a squared regressor, whose kurtosis is about this.
@@ -89,15 +91,17 @@ class Allowance:
         return df, np.where(np.isnan(df), np.nan, np.where(seen.any(1), ratio(shares.sum(1), seen.sum(1)), 1))
 
     def floored(self, robust: Floats, classical: Floats) -> Floats:
-        """A robust variance, or the classical one where that is safer.
+        """A robust variance, kept from falling far below the classical one.
 
         An arm that happens to lack the rare events of a count or a yes-no outcome has both a low mean and
-        almost no variance, which would make a certain false finding. With several experiments the larger
-        variance is taken. One experiment keeps its textbook error unless that has collapsed.
+        almost no variance, which would make a certain false finding. With several experiments there is a
+        `FLOOR`. One experiment keeps its textbook error unless that has collapsed.
         """
         if self.clusters is not None:
             return robust
-        return np.where(robust < classical * (1 if len(self.trust) > 1 else COLLAPSED), classical, robust)
+        if len(self.trust) > 1:
+            return np.where(robust < FLOOR * classical, FLOOR * classical, robust)
+        return np.where(robust < COLLAPSED * classical, classical, robust)
 
     def supports(self, restrictions: int, df: float) -> bool:
         """Whether a joint test of so many restrictions can be computed with `df` degrees of freedom."""

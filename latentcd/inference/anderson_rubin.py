@@ -2,7 +2,7 @@
 
 The null ``β = b`` says that ``y - b x`` is uncorrelated with the instruments. With other endogenous
 regressors the statistic is minimised over their coefficients, which spends one instrument each (Guggenberger,
-Kleibergen, Mavroeidis and Chen, 2012). The set of b not rejected is an interval, two rays, the whole line or
+Kleibergen, Mavroeidis and Chen, 2012). The set of b not rejected can be unbounded, split or
 empty.
 """
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..arrays import Floats, Ints, Mask
 from ..study.moments import Rows
 from ..study.sources import Basis, Sources
-from .allowance import Allowance
+from .allowance import FLOOR, Allowance
 from .wald import ratio
 
 
@@ -64,7 +64,7 @@ class Noise:
         variance = self.allowance.floored(np.maximum(variance, 0), classical)
         if self.allowance.clusters is None and self.plain:
             # Only what the variance has above its floor is as unsure as a robust estimate.
-            df = np.fmin(df * ratio(variance, variance - classical) ** 2, self.df).clip(df)
+            df = np.fmin(df * ratio(variance, variance - FLOOR * classical) ** 2, self.df).clip(df)
         return factor * variance, df
 
     def covariance(self, estimates: Floats) -> tuple[Floats, float]:

@@ -10,7 +10,7 @@ from ..arrays import Floats, Mask
 from ..study.moments import Rows
 from ..study.partial import stacked_products
 from ..study.sources import Basis, Sources
-from .allowance import FEWEST_CLUSTERS
+from .allowance import FEWEST_CLUSTERS, FLOOR
 from .noise import cluster_sums
 from .wald import ratio
 
@@ -50,9 +50,9 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     masses[study.has_rows] = [part[1] for part in sums]
     squares -= covariance**2 * ((free.T * masses) @ free)
     without_rows = (free.T * (sources.spare * ~study.has_rows)) @ free
-    # Two rare events that never coincide have almost no spread in their product: independence is the floor.
+    # Two rare events that never coincide have almost no spread in their product: independence sets a floor.
     robust = ratio(squares, together**2) + normal * ratio(without_rows, together)
-    return np.maximum(robust, normal - ratio(covariance**2, together)), together
+    return np.maximum(robust, FLOOR * (normal - ratio(covariance**2, together))), together
 
 
 @dataclass(frozen=True)

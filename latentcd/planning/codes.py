@@ -1,6 +1,6 @@
 """Fixed designs of structural interventions, as codes.
 
-A variable's *code* is the set of experiments that intervene on it. With causal sufficiency the codes must
+Each variable gets a *code*: the experiments in which it is a target. With causal sufficiency the codes must
 differ, and none may hold every experiment (Strategy 3.3.5). With confounders none may contain another, and to
 locate the confounders no two may together hold every experiment (Strategy 3.3.19). A cap on the targets of an
 experiment is a cap on the number of codes that hold it.

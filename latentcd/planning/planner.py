@@ -35,8 +35,8 @@ def plan(
         Their names, or their number (they are then x1, x2, ...).
     kind
         What can be done to a variable: "randomized", "clamped", "shifted" or "instruments", as in
-        `Experiment`. A clamped or shifted experiment gives one contrast whatever its targets, so those
-        kinds need an experiment per variable and a baseline.
+        `Experiment`. Clamping or shifting more targets at once adds no information, so those
+        kinds take an experiment per variable and a baseline.
     max_targets
         The most variables that one experiment can intervene on.
     confounders

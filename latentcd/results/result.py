@@ -89,7 +89,7 @@ class Result(GraphExports):
 
     @cached_property
     def total_effects(self) -> pd.DataFrame:
-        """The columns of `edges`, for each ordered pair whose total effect is identified, found or not."""
+        """Every identified total effect, significant or not, in the columns of `edges`."""
         return tables.effects_table(self.totals, self.setup, ~np.isnan(self.totals.estimate))
 
     @cached_property
@@ -137,7 +137,7 @@ class Result(GraphExports):
         Raises
         ------
         ValueError
-            With the reason, if the design cannot identify it.
+            If it is not identified. The message says why.
         """
         i, j = self.pair(cause, effect)
         edges = self.estimate.edges
@@ -166,7 +166,7 @@ class Result(GraphExports):
         )
 
     def explain(self, a: Name, b: Name) -> Text:
-        """In words: a pair's association, which paths account for how much, what is left, the verdict."""
+        """A pair's tests as prose: the slope or covariance seen, its split over paths, and the decision."""
         return explain(self, *self.pair(a, b))
 
     def summary(self) -> Summary:

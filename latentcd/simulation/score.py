@@ -1,4 +1,4 @@
-"""A result against the truth, edges and confounders apart."""
+"""How many of a model's edges, and of its confounders, a result got right."""
 
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
