@@ -70,11 +70,11 @@ def _number(value: float) -> str:
 
 
 def summarise(result: "Result") -> Summary:
-    setup, estimate = result.setup, result.estimate
+    setup = result.setup
     failed = any(check.failed for check in result.details.checks)
     verdict = tuple(describe_checks(result.details.checks, setup.labels))
     fit = Section("THE MODEL DOES NOT FIT" if failed else "Fit of the model", verdict)
-    notes = (*estimate.notes, *_caveats(result), *setup.notes)
+    notes = (*_caveats(result), *setup.notes)
     sections = [
         design_section(result),
         _listing("Direct effects found", result.edges, "edges"),
@@ -104,6 +104,7 @@ def design_section(result: "Result") -> Section:
         f"Method: {setup.method}, {METHODS[setup.method]}.",
         f"Errors: {errors}. False discovery rate: {setup.alpha:g}.",
     ]
+    lines += result.estimate.notes
     if labels.controls:
         lines.append(f"Controls: {listed(labels.controls, 20)}.")
     if labels.weights is not None:
