@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [fits] [features] [peers] [wide] [startup]
 
-The floor is one ``X.T @ X`` over all rows. Times are the median wall time of a few runs. Memory is the peak
+The floor is one ``X.T @ X`` over all rows. Times are the median wall time of up to five runs. Memory is the peak
 that a call adds to its process, or the whole process's peak for a command. It is read from Linux's /proc.
 """
 
@@ -25,7 +25,7 @@ import latentcd as lcd
 SIZES = [(5, 100), (5, 100_000), (20, 100), (20, 10_000), (100, 100), (100, 1000), (1000, 50)]
 KINDS = ["randomized", "clamped", "shifted", "instruments"]
 # Runs are repeated until they have taken this long, or there are five.
-PATIENCE = 2.0
+PATIENCE = 1.0
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr))"
 COMMAND = f"import sys; {PEAK}; from latentcd.cli import main; main()"
 
@@ -39,7 +39,7 @@ def measure(work):
     status, times = Path("/proc/self/status"), []
     Path("/proc/self/clear_refs").write_text("5")
     before = megabytes(status.read_text(), "VmRSS")
-    while len(times) < 5 and (len(times) < 2 or sum(times) < PATIENCE) and sum(times) < 10 * PATIENCE:
+    while len(times) < 5 and sum(times) < PATIENCE:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

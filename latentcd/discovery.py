@@ -1,10 +1,12 @@
 """`discover`: from a study, through an estimator, to a result."""
 
 from collections.abc import Iterable
+from functools import cache
 from numbers import Real
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .estimators import iv, joint, paths
@@ -23,6 +25,7 @@ from .study.sources import Sources
 
 Method = Literal["auto", "joint", "iv", "paths"]
 METHODS = ("auto", "joint", "iv", "paths")
+_thread_pools = cache(ThreadpoolController)
 
 
 def discover(
@@ -199,5 +202,7 @@ def _fit(
     if method == "paths":
         return paths.fit(sources, constraints, plan, alpha)
     if method == "joint":
-        return joint.fit(sources, constraints, plan, names, alpha, progress)
+        # Its many small products take twice as long when they are spread over threads.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            return joint.fit(sources, constraints, plan, names, alpha, progress)
     return iv.fit(sources, constraints, plan, alpha)

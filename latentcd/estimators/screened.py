@@ -6,6 +6,8 @@ by restoring it to the equation, and joins the candidates if it matters. The par
 what the interventions leave unexplained, so they are independent of the tests and may weight them.
 """
 
+import weakref
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -169,7 +171,8 @@ class _Row:
     """
 
     def __init__(self, system: ScreenedSystem, j: int, causes: Ints) -> None:
-        self.system, self.j, self.causes = system, j, causes
+        # The system holds its rows, and a cycle would keep the data alive until the next collection.
+        self.system, self.j, self.causes = weakref.proxy(system), j, causes
         self.used = system.used[:, j].copy()
         is_own = self.used & (system.contrasts.cause == causes[:, None])
         self.own = np.flatnonzero(is_own.any(0))

@@ -30,16 +30,22 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
         return normal, together
     # The sources shrink each residual, so the products of a small experiment understate their own spread.
     shrunk = np.where(sources.spare > 0, ratio(sources.weights, sources.spare), 0)
-    summand = _Products(sources.bases, weights, free, shrunk, np.nan_to_num(covariance), study.n_clusters)
+    # Clusters' sums of products are kept only where they take less room than the rows themselves.
+    keep_rows = study.n_clusters > 0 and 2 * study.sizes.sum() < study.cluster_counts.sum() * len(covariance)
+    summand = _Products(
+        sources.bases, weights, free, shrunk, np.nan_to_num(covariance), study.n_clusters, keep_rows
+    )
     sums = [part for part in study.sum_rows(summand) if part is not None]
     if study.n_clusters:
-        scores: Any = sum(part[0] for part in sums)
-        squares = np.zeros_like(covariance)
-        squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
+        if keep_rows:
+            squares = _by_cluster([piece for part in sums for piece in part[0]], free, summand.covariance)
+        else:
+            scores: Any = sum(part[0] for part in sums)
+            squares = np.zeros_like(covariance)
+            squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
+            squares += squares.T
         clusters = study.n_clusters if study.n_clusters >= FEWEST_CLUSTERS else np.nan
-        return ratio(squares + squares.T, together**2) * clusters / (clusters - 1), np.full_like(
-            normal, clusters - 1
-        )
+        return ratio(squares, together**2) * clusters / (clusters - 1), np.full_like(normal, clusters - 1)
     squares = np.zeros_like(covariance)
     small = [part[0].squares for part in sums if part[0].products is None]
     for part in sums:
@@ -53,6 +59,16 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     # Two rare events that never coincide have almost no spread in their product: independence sets a floor.
     robust = ratio(squares, together**2) + normal * ratio(without_rows, together)
     return np.maximum(robust, FLOOR * (normal - ratio(covariance**2, together))), together
+
+
+def _by_cluster(pieces: list[tuple[Floats, ...]], free: Mask, covariance: Floats) -> Floats:
+    """The squares of each cluster's centred sum of products, added up, from residuals kept row by row."""
+    u, mass, clusters, experiment = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    ranked, squares = np.argsort(clusters, kind="stable"), np.zeros_like(covariance)
+    for rows in np.split(ranked, np.flatnonzero(np.diff(clusters[ranked])) + 1):
+        own, seen = u[rows], free[experiment[rows]] * np.sqrt(mass[rows, None])
+        squares += (own.T @ own - covariance * (seen.T @ seen)) ** 2
+    return squares
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,7 @@ class _Products:
     shrunk: Floats
     covariance: Floats
     n_clusters: int
+    keep_rows: bool
 
     def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
         free = self.free[k]
@@ -93,6 +110,8 @@ class _Products:
         if rows.clusters is None:
             u *= u
             return _Squares.of(u * np.sqrt(self.shrunk[k])), self.shrunk[k] * mass @ mass
+        if self.keep_rows:
+            return ([(u, mass, rows.clusters, np.full(len(u), k))],)
         expected = self.covariance * np.outer(free, free)
         parts = [
             cluster_sums(

@@ -170,11 +170,12 @@ class Contrasts:
         self, own: Floats, cross: Floats, sums: list[Any], active: list[Ints], inflation: Floats
     ) -> None:
         count = own.shape[1]
+        places: list[list[tuple[int, int]]] = [[] for _ in self.cause]
+        for k, rows in enumerate(active):
+            for at, a in enumerate(rows):
+                places[a].append((k, at * count))
         for a, cause in enumerate(self.cause):
-            places = [(k, int(np.searchsorted(rows, a))) for k, rows in enumerate(active) if a in rows]
-            scores: Any = sum(
-                np.sqrt(inflation[k]) * sums[k][0][:, at * count : (at + 1) * count] for k, at in places
-            )
+            scores: Any = sum(np.sqrt(inflation[k]) * sums[k][0][:, at : at + count] for k, at in places[a])
             own[a] += scores.power(2).sum(0)
             cross[a] += scores.T @ scores[:, [cause]].toarray()[:, 0]
 
@@ -266,7 +267,9 @@ class _ContrastScores:
         if rows.clusters is not None:
             scores = (load[:, None] * u for load, u in zip(loads, each, strict=True))
             return (
-                sparse.hstack([cluster_sums(part, rows.clusters, self.n_clusters) for part in scores], "csr"),
+                sparse.hstack(
+                    [cluster_sums(part, rows.clusters, self.n_clusters) for part in scores], "csr"
+                ).tocsc(),
             )
         loads *= loads
         if isinstance(self.weights, list):

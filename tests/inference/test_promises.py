@@ -9,6 +9,9 @@ from statsmodels.stats.multitest import multipletests
 
 import latentcd as lcd
 from latentcd.inference.multiplicity import adjust
+from latentcd.inference.products import product_variance
+from latentcd.study.reduce import reduce_study
+from latentcd.study.sources import Sources
 
 CHAIN = lcd.LinearSEM({("x", "y"): 0.8, ("y", "w"): 0.7}, {("x", "y"): 0.4})
 
@@ -138,3 +141,15 @@ def test_many_sites_of_one_cluster_each_can_be_tested():
     study = [lcd.Experiment(e.data.assign(site=k), randomized="x") for k, e in enumerate(sites)]
     effect = lcd.discover(study, cluster="site", knowledge=knowledge).effect("x", "y")
     assert effect.std_error == pytest.approx(1 / np.sqrt(600), rel=0.4)
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_clustered_variances_of_covariances_match_their_definition(size):
+    rows = np.random.default_rng(0).normal(size=(200, 4))
+    group = np.arange(200) // size
+    sources = Sources(reduce_study(lcd.Experiment(pd.DataFrame(rows).assign(g=group)), cluster="g")[0])
+    covariance, _ = sources.covariance()
+    u = (rows - rows.mean(0)) / rows.std(0)
+    sums = pd.Series(u[:, 0] * u[:, 2] - np.mean(u[:, 0] * u[:, 2])).groupby(group).sum()
+    expected = (sums**2).sum() / 199**2 * len(sums) / (len(sums) - 1)
+    assert product_variance(sources, np.eye(4), covariance)[0][0, 2] == pytest.approx(expected)
