@@ -22,7 +22,7 @@ PROGRAMS = {
     "discover on Dask": """
 import dask.dataframe as dd
 from dask.distributed import Client
-local = dict(processes=False, protocol='tcp', host='127.0.0.1', dashboard_address=None)
+local = dict(processes=False, protocol='tcp', host='127.0.0.1', dashboard_address='127.0.0.1:0')
 with Client(n_workers=1, threads_per_worker=1, **local):
     rows = dd.read_parquet('rows.parquet', split_row_groups=True)
     names = list(rows.columns.drop('target'))

@@ -1,7 +1,9 @@
 """One pass over the rows of every experiment, wherever they are: in memory, in a file or on a cluster."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -11,6 +13,8 @@ from .names import Name
 from .tables import ChunkedTable
 
 T = TypeVar("T")
+# Given all partitions at once, Dask may read them all before it uses any. So they are sent in waves.
+PARTITIONS_PER_THREAD = 4
 
 
 def fold(
@@ -73,8 +77,25 @@ def _distributed(tables: Sequence[Any], columns: Sequence[list[Name]], work: Wor
 
     # Optimising each table's graph by itself would make tables cut from one file each read that file.
     alone = len(members) == 1
-    task = dask.delayed(work, traverse=False)
-    jobs = [
-        (k, task(k, part)) for k in members for part in tables[k][columns[k]].to_delayed(optimize_graph=alone)
-    ]
-    yield from dask.compute(*jobs)
+    parts = [tables[k][columns[k]].to_delayed(optimize_graph=alone) for k in members]
+
+    def together(*chunks: pd.DataFrame | None) -> list[tuple[int, Any]]:
+        return [(k, work(k, chunk)) for k, chunk in zip(members, chunks, strict=True) if chunk is not None]
+
+    # The tables' n-th partitions go to one task, so that a shared partition is used up and then let go.
+    task = dask.delayed(together, traverse=False)
+    jobs = [task(*chunks) for chunks in zip_longest(*parts)]
+    wave = PARTITIONS_PER_THREAD * _threads()
+    for first in range(0, len(jobs), wave):
+        for results in dask.compute(*jobs[first : first + wave]):
+            yield from results
+
+
+def _threads() -> int:
+    """The threads of the current Dask cluster, or of this machine if there is none."""
+    from dask.distributed import get_client
+
+    try:
+        return max(sum(get_client().nthreads().values()), 1)
+    except ValueError:
+        return os.cpu_count() or 1

@@ -41,7 +41,7 @@ def test_the_numbers_depend_on_the_seed_and_not_on_the_workers():
 def test_a_dask_cluster_gives_the_same_numbers():
     from distributed import Client, LocalCluster
 
-    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster,
         Client(cluster),

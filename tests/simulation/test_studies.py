@@ -48,7 +48,7 @@ def test_workers_change_nothing(study, backend):
 
 def test_a_dask_cluster_changes_nothing(study):
     distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "protocol": "tcp"}
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster,
         distributed.Client(cluster),

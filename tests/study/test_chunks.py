@@ -62,7 +62,9 @@ def test_experiments_cut_from_one_table_share_each_pass(table):
 
 
 def test_dask(table):
-    cluster = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
     with cluster, Client(cluster):
         frame = dd.from_pandas(table, npartitions=2)
         for options in OPTIONS[:2]:
