@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [fits] [features] [peers] [wide] [startup]
 
-The floor is one ``X.T @ X`` over all rows. Times are the median wall time of up to five runs. Memory is the peak
-that a call adds to its process, or the whole process's peak for a command. It is read from Linux's /proc.
+The floor is one ``X.T @ X`` over all rows. Times are the median wall time of up to five runs. Memory is the
+peak that a call adds to its process, or the whole peak of a command. It is read from Linux's /proc.
 """
 
 import argparse
