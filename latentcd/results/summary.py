@@ -92,7 +92,9 @@ def design_section(result: "Result") -> Section:
     used, left_out = (
         sum(getattr(sample, part) for sample in labels.experiments) for part in ("used", "left_out")
     )
-    errors = {"robust": "robust (HC1)", "classical": "classical"}[setup.cov_type]
+    errors = {"robust": "robust" if setup.method == "joint" else "robust (HC1)", "classical": "classical"}[
+        setup.cov_type
+    ]
     if setup.n_clusters:
         errors = f"clustered by {labels.cluster!r} ({counted(setup.n_clusters, 'cluster')})"
     why = "missing values" if labels.weights is None else "missing values or zero weight"
