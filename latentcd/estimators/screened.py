@@ -49,13 +49,13 @@ class ScreenedSystem:
         self.unit = contrasts.unit_variance(used)
         self.counts = contrasts.pool(contrasts.counts[:, None], used)
         # A randomized variable has no first-stage error, so it is never weak.
-        self.noisy = (
+        noisy = (
             contrasts.pool(
                 ~sources.study.design.randomized[contrasts.experiment, contrasts.cause, None], used
             )
             > 0
         )
-        first_stage = self.counts * self.unit * np.diag(self.covariance) * self.noisy
+        first_stage = self.counts * self.unit * np.diag(self.covariance) * noisy
         self.weak = possible & ~(self.moved**2 > WEAK_F * first_stage)
 
         closeness = abs(_partial_z(sources))
@@ -148,7 +148,7 @@ class ScreenedSystem:
 def _partial_z(sources: Sources) -> Floats:
     """The z ratio of every partial correlation, shrunk as far as too few rows require."""
     left = sources.all_left
-    rows, count = max(np.maximum(sources.sizes - sources.widths, 0).sum(), 1), len(left)
+    rows, count = max(sources.spare_rows.sum(), 1), len(left)
     spread = np.sqrt(np.where(np.diag(left) > 0, np.diag(left), 1))
     ridge = 1e-8 if rows > 2 * count else count / rows
     precision = linalg.cho_solve(

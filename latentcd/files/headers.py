@@ -46,9 +46,6 @@ class Headers:
             )
         return found
 
-    def has(self, table: Table, name: str) -> bool:
-        return name in self._places[table]
-
     def all_places(self, table: Table, names: Sequence[str]) -> list[int]:
         """Where those of `names` that the table has are, repeats included."""
         return [place for name in dict.fromkeys(names) for place in self._places[table].get(name, ())]

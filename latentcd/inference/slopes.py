@@ -87,7 +87,7 @@ class Contrasts:
     @cached_property
     def spare_rows(self) -> float:
         """The rows that the sources leave for measuring the noise; NaN if there are none."""
-        return np.maximum(self.sources.sizes - self.sources.widths, 0).sum() or np.nan
+        return self.sources.spare_rows.sum() or np.nan
 
     @cached_property
     def covariance(self) -> Floats:
@@ -147,7 +147,7 @@ class Contrasts:
                 sources.bases, active, pieces, self.cause, weights, count, sources.study.n_clusters
             )
             sums = sources.study.sum_rows(summand)
-            inflation = allowance.trust * ratio(sources.sizes, np.maximum(sources.sizes - sources.widths, 1))
+            inflation = allowance.trust * ratio(sources.sizes, np.maximum(sources.spare_rows, 1))
             if sources.study.n_clusters:
                 self._add_clustered(own, cross, sums, active, inflation)
             else:
@@ -185,7 +185,7 @@ class Contrasts:
         """Add the share that rests on constant variance: the experiment's own, or the pool's."""
         sources = self.sources
         count = own.shape[1]
-        spare = sources.sizes - sources.widths
+        spare = sources.spare_rows
         borrowed = np.zeros(len(self))
         for k, (rows, piece) in enumerate(zip(active, pieces, strict=True)):
             share = (1 - self.allowance.trust[k]) * (piece**2).sum(1)

@@ -110,6 +110,8 @@ class Sources:
         self.variables, self.controls = stacked[:, : study.n_variables], stacked[:, study.n_variables :]
         self.is_constant = self.role == Role.CONSTANT
         self.sizes = study.sizes
+        # The rows of each experiment that its sources leave for measuring the noise.
+        self.spare_rows = np.maximum(self.sizes - self.widths, 0)
         self.weights = np.array([block.weight for block in study.blocks])
         self.constant = np.where(self.is_constant, np.sqrt(self.weights)[self.experiment], 0.0)
 
@@ -118,8 +120,8 @@ class Sources:
 
     @cached_property
     def spare(self) -> Floats:
-        """K: the degrees of freedom that the sources leave in each experiment, times its mean weight."""
-        return np.maximum(self.sizes - self.widths, 0) * self.weights / self.sizes
+        """K: `spare_rows`, times each experiment's mean weight."""
+        return self.spare_rows * self.weights / self.sizes
 
     def left(self, chosen: Mask) -> Floats:
         """N x N: the variables' cross-products beyond the sources, over the `chosen` experiments."""

@@ -44,7 +44,7 @@ def clipped_moments(sources: Sources, mixing: Floats, scales: Floats, plain: Flo
     A scale of zero marks a residual that is not used. `plain` holds the covariances without clipping.
     """
     study, used = sources.study, scales > 0
-    spare = np.maximum(sources.sizes - sources.widths, 3)
+    spare = np.maximum(sources.spare_rows, 3)
     clip = CLIP if study.has_rows[used.any(1)].all() else np.inf
     first = _Residuals(sources.bases, mixing, scales * np.sqrt(sources.sizes / spare)[:, None], clip)
     squares, covariance = np.einsum("kjj->kj", plain).copy(), plain.copy()

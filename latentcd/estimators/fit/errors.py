@@ -112,8 +112,7 @@ class Errors:
         whole = np.zeros(study.n_variables, bool)
         for j, part in reduced.items():
             self.weights[j], whole[j] = part.equation.weights, part.whole and not part.equation.lost.any()
-        self.spare = sources.sizes - sources.widths
-        enough = self.spare >= FEWEST_ROWS
+        enough = sources.spare_rows >= FEWEST_ROWS
         if study.n_clusters:
             enough &= study.cluster_counts >= FEWEST_CLUSTERS
         self.usable = study.design.free & whole & enough[:, None]
@@ -137,7 +136,7 @@ class Errors:
         for k in np.flatnonzero(usable.any(1)).tolist():
             plain[k] = self.sources.times_left(k, mixing) @ mixing.T / self.sources.spare[k]
             carried[k], bias[k], curvature = self._carried(k, doubt)
-            usable[k] &= curvature * self.spare[k] / 2 < MOST_CURVATURE**2
+            usable[k] &= curvature * self.sources.spare_rows[k] / 2 < MOST_CURVATURE**2
         usable &= usable.sum(0) > 1
         scales = np.where(usable, 1 / np.sqrt(1 + abs(bias)), 0)
         plain *= scales[:, :, None] * scales[:, None]
@@ -179,7 +178,7 @@ class Errors:
     @cached_property
     def _natural(self) -> Floats:
         """The variables' covariance without interventions: as seen, or else as the equations imply."""
-        passive = self.sources.study.design.free.all(1) & (self.spare >= FEWEST_ROWS)
+        passive = self.sources.study.design.free.all(1) & (self.sources.spare_rows >= FEWEST_ROWS)
         if passive.any():
             return self.sources.left(passive) / self.sources.spare[passive].sum()
         return self._response @ self.correlation @ self._response.T
