@@ -79,6 +79,95 @@ class Tests:
         return ~np.isnan(self.p_value)
 
 
+@dataclass(frozen=True)
+class Target:
+    """What an experiment did directly to one variable: a shift, or the slope on a column that was set.
+
+    `estimate` is in the variable's standard units. For a randomized target it is the standard deviation that
+    was assigned, and for a slope it is per standard deviation of the column. `named` says that the design
+    lists it, and `masked` that the variable's own reading does not show what its effects do.
+    """
+
+    experiment: int
+    variable: int
+    named: bool
+    estimate: float
+    std_error: float
+    q_value: float
+    found: bool
+    masked: bool = False
+
+
+@dataclass(frozen=True)
+class Flaws:
+    """The departures from an ideal experiment that were found and allowed for. Each is zero where absent.
+
+    Attributes
+    ----------
+    batch
+        The standard deviation of the offset to each reading of each experiment, in standard units.
+    response
+        N: the direct push on each variable of the response that interventions share, at its typical size.
+    slopes
+        The standard deviation of an edge's coefficient between experiments, as a share of the coefficient.
+    covariances
+        The standard deviation of the errors' correlations between experiments.
+    scales
+        K: the standard deviation of each experiment's errors over the usual one, and so 1 where absent.
+    noise, reliability
+        N: the variance of the noise in each reading, and the share of the reading's variance that is not
+        noise. The share is 1 where the reading is presumed exact. It is NaN where other readings are noisy
+        and the study cannot tell this one's noise from its error.
+    """
+
+    batch: float
+    response: Floats
+    slopes: float
+    covariances: float
+    scales: Floats
+    noise: Floats
+    reliability: Floats
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A flaw that explains a confounded pair as well as a hidden cause does.
+
+    It is noise in the reading of `variable` if `experiment` is -1, and otherwise something that this
+    experiment did to `variable` or to its reading.
+    """
+
+    first: int
+    second: int
+    variable: int
+    experiment: int = -1
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What only the likelihood gives. The probabilities of edges and confounders are in `Estimate.evidence`.
+
+    Attributes
+    ----------
+    linked
+        N x N: the probability that a pair has an edge either way or a hidden cause.
+    edges_by_design, pairs_by_design
+        N x N: what the interventions and the knowledge identify. Other findings rest on sparsity.
+    loadings, loading_errors
+        N x factors: the effects of hidden causes of variance 1 that reach many variables, zero for those
+        that they do not reach. `Estimate.confounders` includes the covariances that follow from them.
+    """
+
+    linked: Floats
+    edges_by_design: Mask
+    pairs_by_design: Mask
+    targets: list[Target]
+    flaws: Flaws
+    alternatives: list[Alternative]
+    loadings: Floats
+    loading_errors: Floats
+
+
 @dataclass
 class Estimate:
     """Edges and confounders, with all their tests.
@@ -104,6 +193,8 @@ class Estimate:
         Sentences for the summary on how the fit went, such as a failure to converge.
     assumed
         The order that was seen clearly enough to rule out the reverse edges, in a partial design.
+    posterior
+        The further findings of the likelihood; None under the other methods.
     """
 
     edges: Tests
@@ -115,6 +206,7 @@ class Estimate:
     evidence: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     assumed: Mask | None = None
+    posterior: Posterior | None = None
 
     @property
     def reach(self) -> Mask:

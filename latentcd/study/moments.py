@@ -26,6 +26,19 @@ class Rows(NamedTuple):
     clusters: Ints | None
 
 
+class Gaps(NamedTuple):
+    """What an experiment's missing cells cost.
+
+    `recorded` marks the variables that it has values of. With Σ the covariance of its residuals and P the
+    mean over its rows of the inverse of Σ among the variables that the row has, `blur` is P⁻¹ - Σ: noise of
+    this covariance would lose as much information as the missing cells do. It is N x N, and zero for the
+    variables that are set or not recorded.
+    """
+
+    recorded: Mask
+    blur: Floats
+
+
 @dataclass(frozen=True)
 class Block:
     """One experiment's moments. Its columns are the N variables, the controls, then its own instruments.
@@ -33,6 +46,8 @@ class Block:
     `weight` is the sum of the rows' weights, which average 1 over the study. A clamped target has no
     spread. `mean` is measured from one origin for the whole study; it is zero if the means are unknown.
     An experiment with fewer rows than columns keeps its `rows` in place of its square matrix `products`.
+
+    Where cells are missing, the moments are the maximum-likelihood ones, and `gaps` says what is lacking.
     """
 
     n: int
@@ -40,6 +55,7 @@ class Block:
     mean: Floats
     products: Floats | None
     rows: Floats | None = None
+    gaps: Gaps | None = None
 
     def scatter(self) -> Floats:
         """The weighted cross-products about the mean."""
