@@ -49,10 +49,14 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Reference:
-    """The baselines, with the fewest targets first, and the `origin` of their means in the data's units."""
+    """The baselines, with the fewest targets first, and the `origin` of their means in the data's units.
+
+    `noise` is the variance of the noise in each reading, in standard units; None if readings are exact.
+    """
 
     origin: Floats
     baselines: list[Baseline]
+    noise: Floats | None = None
 
 
 def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:

@@ -1,7 +1,7 @@
 """The answer of `discover`, in the user's names and the data's units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,7 @@ class Result(GraphExports):
     setup: Setup
     estimate: Estimate
     details: Details | StoredDetails
-    inputs: tuple[Path, ...] = field(default=(), metadata={"saved": False})
+    inputs: tuple[Path, ...] = ()
 
     @property
     def variables(self) -> tuple[Name, ...]:

@@ -1,6 +1,9 @@
 """Saving and loading, and the writing that all outputs go through."""
 
+import io
 import json
+import re
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +12,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import latentcd as lcd
+from latentcd.estimators.estimate import Status
 from latentcd.results import storage, writing
+from latentcd.results.storage import codecs, schema
 
+SAVED = Path(__file__).with_name("saved")
+RECORDS = [entry for entry in vars(schema).values() if isinstance(entry, codecs.Record)]
 TABLES = ("edges", "confounders", "undetermined", "total_effects", "tests", "diagnostics", "checks")
 
 
@@ -38,7 +45,7 @@ def test_awkward_names_and_partial_designs(awkward, partial, tmp_path):
 @pytest.mark.parametrize("method", ["joint", "iv", "paths"])
 @pytest.mark.parametrize("most", [0, 10**6], ids=["packed", "spelled out"])
 def test_a_loaded_result_does_all_that_the_original_does(method, most, tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "MOST_SPELLED_OUT", most)
+    monkeypatch.setattr(codecs, "MOST_SPELLED_OUT", most)
     model = lcd.LinearSEM({(0, ("a", 1)): 0.8, (("a", 1), 2.5): 0.6}, {(0, 2.5): 0.4})
     study = model.run([{}, *({"shifted": [name]} for name in model.variables)], 200, rng=0)
     result = lcd.discover(study, method=method, knowledge=lcd.Knowledge(forbidden=[(2.5, 0)]))
@@ -59,7 +66,7 @@ def test_an_unbounded_confidence_set_is_strict_json(tmp_path):
 
 def test_format_version_1_still_loads():
     """The file was saved from exact moments of x -> y (0.5) with error covariance 0.3. Never remake it."""
-    result = lcd.load(Path(__file__).with_name("result_version_1.json"))
+    result = lcd.load(SAVED / "version_1.json")
     assert result.effect("x", "y").estimate == pytest.approx(0.5)
     assert result.confounders["covariance"].tolist() == [pytest.approx(0.3)]
     assert len(result.tests)
@@ -68,13 +75,51 @@ def test_format_version_1_still_loads():
     assert "y" in repr(result.predict({"x": 2.0}))
 
 
+@pytest.mark.parametrize("name", ["joint", "weak", "paths_packed", "partial"])
+def test_version_1_gives_the_tables_that_its_own_release_gave(name, tmp_path):
+    """Release 0.1.0 wrote these files and printed their tables. Never remake them."""
+    result = lcd.load(SAVED / f"version_1_{name}.json")
+    for table, text in json.loads((SAVED / "version_1_tables.json").read_text())[name].items():
+        now = (
+            result.predict({result.variables[0]: 1.0}).means
+            if table == "prediction"
+            else getattr(result, table)
+        )
+        then = pd.read_csv(io.StringIO(text))
+        now = pd.read_csv(io.StringIO(now[then.columns].to_csv(index=False)))
+        pd.testing.assert_frame_equal(now, then, check_dtype=False, rtol=1e-7, atol=1e-12)
+    assert_same(reloaded(result, tmp_path), result)
+    result.report(tmp_path / "report.html")
+
+
+def test_a_posterior_comes_back(flawed, tmp_path):
+    loaded = reloaded(flawed, tmp_path)
+    assert_same(loaded, flawed)
+    np.testing.assert_equal(asdict(loaded.estimate.posterior), asdict(flawed.estimate.posterior))
+
+
+def test_the_schema_holds_every_field_and_every_decision():
+    for record in RECORDS:
+        saved = {attribute for attribute, _ in record.keys.values()}
+        assert saved == {part.name for part in fields(record.build)} - {"inputs"}, record.build
+    assert len({schema.DECISIONS[status] for status in Status}) == len(Status)
+
+
+def test_the_docs_list_every_key_and_word():
+    page = (Path(__file__).parents[2] / "docs" / "output.md").read_text(encoding="utf-8")
+    quoted = re.findall("`([^`]+)`", page.partition("## Saving and loading")[2].replace("```", ""))
+    listed = {word.strip('" ') for text in quoted for word in text.split(",")}
+    assert {key for record in RECORDS for key in record.keys} | {*schema.DECISIONS.values()} <= listed
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"version":1', '"version":2'), "format version 2.*upgrade"),
+        (lambda text: text.replace('"version":2', '"version":3'), "format version 3.*upgrade"),
         (lambda text: text[:500], "cut short"),
         (lambda text: '{"edges": []}', "not a saved result"),
-        (lambda text: text.replace('"type":"Setup"', '"type":"Popen"'), "damaged.*Popen"),
+        (lambda text: text.replace('"not moved"', '"Popen"'), "damaged.*Popen"),
+        (lambda text: text.replace('"variances":', '"other":'), "damaged.*variances"),
     ],
 )
 def test_other_files_are_refused(change, message, partial, tmp_path):

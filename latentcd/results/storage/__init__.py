@@ -1,0 +1,46 @@
+"""A result as versioned JSON. `schema` says what the file holds, and loading runs no code from it."""
+
+import json
+import zlib
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from ..result import Result
+from ..writing import PathLike
+from .migration import from_version_1
+from .schema import RESULT
+
+FORMAT, VERSION = "latentcd result", 2
+
+
+def as_json(result: Result) -> str:
+    content = RESULT.write(replace(result, details=result.details.stored()))
+    document = {"format": FORMAT, "version": VERSION, "written_by": version("latentcd"), "result": content}
+    return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
+
+
+def load(path: PathLike) -> Result:
+    """Read a result that `Result.save` wrote, with this or an earlier release.
+
+    It has all the tables, explanations, predictions, plots and exports of the original, but not the rows.
+    """
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not a saved result: it is not JSON, or is cut short.") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a saved result. Those come from Result.save, or as result.json.")
+    if document.get("version") not in range(1, VERSION + 1):
+        raise ValueError(
+            f"{path} has format version {document.get('version')!r}, and this release reads versions 1 to "
+            f"{VERSION}. It was written by latentcd {document.get('written_by')}: upgrade to that or later."
+        )
+    try:
+        content = document["result"]
+        result = RESULT.read(from_version_1(content) if document["version"] == 1 else content)
+        if result.estimate.edges.status.shape != (len(result.variables),) * 2:
+            raise ValueError("its names do not match its numbers")
+    except (AttributeError, LookupError, TypeError, ValueError, zlib.error) as error:
+        raise ValueError(f"The saved result in {path} is damaged: {error!r}.") from error
+    return result
