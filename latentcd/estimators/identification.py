@@ -3,9 +3,12 @@
 Row j of B solves ``π_l[j] = B[j] · π_l`` for every lever l that leaves j free, where π_l is the lever's
 effect on all variables. An edge is identified if these equations fix it in a generic model that obeys the
 knowledge. Neither sparsity nor the rank of noisy estimates plays any part.
+
+A variable that every experiment sets is an *input*. It has no equation in the study, so its causes and
+confounders are ruled out, and the effect of one input is that with the others held.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,13 +69,29 @@ class Identification:
         )
 
 
-def identify(design: Design, constraints: Constraints, order: Mask | None = None) -> Identification:
+def find_inputs(design: Design) -> Mask:
+    """N: the variables that are randomized or clamped in every experiment."""
+    return np.all(design.cut, axis=0)
+
+
+def with_inputs(design: Design, constraints: Constraints) -> Constraints:
+    """The knowledge, and the fact that nothing in the study causes an input."""
+    caused = ~find_inputs(design)[:, None]
+    return replace(constraints, allowed=constraints.allowed & caused, required=constraints.required & caused)
+
+
+def identify(
+    design: Design, constraints: Constraints, order: Mask | None = None, *, inputs: bool = True
+) -> Identification:
     """What `design` determines, given the knowledge.
 
     `order` marks ``[effect, cause]`` where the cause is known to reach the effect, with no feedback.
     It rules out the reverse edges in those equations that need the help.
+    With ``inputs=False`` the causes of an input stay open, as they do for a study that is to be continued.
     """
     levers = Levers.of(design)
+    if inputs:
+        constraints = with_inputs(design, constraints)
     allowed = constraints.allowed
     reverse = np.zeros_like(allowed)
     if order is not None:
@@ -116,6 +135,9 @@ def identify(design: Design, constraints: Constraints, order: Mask | None = None
     for j in np.flatnonzero((parents & ~identified).any(1)).tolist():
         _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], levers, reach)
     confounders, confounder_blame = _confounders(design, constraints, (identified == parents).all(1))
+    if inputs:
+        is_input = find_inputs(design)
+        confounders[is_input[:, None] | is_input] = Status.EXCLUDED
     separated = not (identified & ~levers.separates).any()
     return Identification(edges, confounders, blame, confounder_blame, usable, residuals, separated)
 

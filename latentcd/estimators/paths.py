@@ -21,7 +21,7 @@ from ..study.sources import Sources
 from .confounders import find_confounders
 from .decisions import clear, decide, enter, settle_edges
 from .estimate import Estimate, Status, Tests
-from .identification import Identification
+from .identification import Identification, with_inputs
 from .order import order_tests
 from .system import fit_equations
 
@@ -31,11 +31,12 @@ MOST_VARIABLES = 300
 
 def missing_pairs(sources: Sources, constraints: Constraints) -> Mask:
     """``[j, i]``: the possible edges for which no experiment moves i alone and leaves j free."""
-    return constraints.allowed & ~sources.levers.separates
+    return with_inputs(sources.study.design, constraints).allowed & ~sources.levers.separates
 
 
 def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha: float) -> Estimate:
     """Run the algorithms on a design that has no `missing_pairs`."""
+    constraints = with_inputs(sources.study.design, constraints)
     contrasts = Contrasts(sources)
     order = order_tests(contrasts, closure(constraints.allowed), alpha)
     notes = []

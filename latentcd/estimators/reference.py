@@ -12,6 +12,7 @@ from ..inference.wald import ratio
 from ..study.moments import Rows
 from ..study.sources import Role, Sources
 from .estimate import Estimate, Status, Tests
+from .identification import find_inputs
 
 # Baselines beyond the first are kept while their covariance matrices have no more entries than this.
 MOST_ENTRIES = 2e6
@@ -74,9 +75,8 @@ def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
     contrasts = Contrasts(sources) if design.displaced.any() else None
     for members in alike.values():
         targets = ~design.free[members[0]]
-        jointly = (
-            targets.any() and not design.displaced[members].any() and totals.undetermined[:, targets].any()
-        )
+        factorial = targets.sum() > 1 and find_inputs(design).any()
+        jointly = not design.displaced[members].any() and (factorial or totals.undetermined[:, targets].any())
         room = len(baselines) * study.n_variables**2 < MOST_ENTRIES
         if not targets.any() or (room and (jointly or not anchored)):
             baselines.append(_observed(sources, np.array(members), contrasts, bool(jointly)))

@@ -2,8 +2,11 @@
 
 They never rest on the graph that was found. Where an experiment moves the cause and sets nothing that can
 lie between the two, the total effect is the slope seen there. Otherwise it comes from the unpruned B, if
-every edge that could lie on a path between the two is identified.
+every edge that could lie on a path between the two is identified. The effect of an input is that with the
+other inputs held.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +19,8 @@ from ..study.knowledge import Constraints
 from ..study.sources import Role, Sources
 from .decisions import decide, enter
 from .estimate import Estimate, Status, Tests
-from .identification import Identification, identify
-from .iv import is_screened
+from .identification import Identification, find_inputs, identify, with_inputs
+from .iv import FullSystem, is_screened
 from .order import slope_tests
 from .system import fit_equations
 
@@ -25,6 +28,7 @@ from .system import fit_equations
 def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate, alpha: float) -> Tests:
     """The test of every total effect. One with no possible path is `EXCLUDED`, and zero."""
     edges, design = estimate.edges, sources.study.design
+    constraints = with_inputs(design, constraints)
     against = edges.status == Status.AGAINST_ORDER
     itself = np.eye(len(against), dtype=bool)
     reach = closure(constraints.allowed & ~against) & ~itself
@@ -36,6 +40,7 @@ def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate
     alone = reach & ~passes_through(reach) & edges.tested
     tests.copy_numbers(edges, alone)
     tests.status[alone] = Status.NOT_DETECTED
+    _from_reduced_form(tests, reach & (tests.status != Status.NOT_DETECTED), sources, constraints, alpha)
     lacking = reach & (tests.status != Status.NOT_DETECTED)
     tests.status[lacking] = np.where(design.moved, Status.MEDIATOR, Status.NOT_MOVED)[np.nonzero(lacking)[1]]
     if lacking.any():
@@ -46,6 +51,25 @@ def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate
             _from_edges(tests, derived, sources, plan, edges, reach | itself)
     decide(tests, alpha)
     return tests
+
+
+def _from_reduced_form(
+    tests: Tests, wanted: Mask, sources: Sources, constraints: Constraints, alpha: float
+) -> None:
+    """Enter the `wanted` effects of inputs from each outcome's regression on all the inputs.
+
+    This serves factors that are clamped at several levels, which leave no baseline to take a slope from. It
+    holds only where nothing but the inputs was intervened on.
+    """
+    design = sources.study.design
+    inputs = find_inputs(design)
+    if not (wanted & inputs).any() or (design.moved & ~inputs).any():
+        return
+    nothing = np.zeros_like(wanted)
+    reduced = replace(constraints, allowed=np.outer(~inputs, inputs), required=nothing, unconfounded=nothing)
+    slopes = FullSystem(sources, identify(design, reduced), alpha).edges
+    tests.copy_numbers(slopes, wanted & slopes.tested)
+    tests.status[wanted & slopes.tested] = Status.NOT_DETECTED
 
 
 def _from_edges(

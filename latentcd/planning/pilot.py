@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import Floats
+from ..estimators.identification import find_inputs
 from ..results.details import Details
 from ..results.result import Result
 from ..simulation.intervention import Intervention
@@ -16,12 +17,14 @@ LEAST_ROOT = 0.01
 def pilot_model(result: Result) -> LinearSEM:
     """The edges and confounders that were found, and nothing else."""
     estimate, names = result.estimate, result.variables
-    if (unknown := ~(estimate.variances > 0)).any():
+    # An input has no equation. Where a new design leaves it free, it varies as much as it was made to.
+    variances = np.where(find_inputs(result.setup.design), 1, estimate.variances)
+    if (unknown := ~(variances > 0)).any():
         raise ValueError(
             f"The pilot leaves the causes of {listed(names[i] for i in np.flatnonzero(unknown))} open, "
             "so it gives no model to simulate. Add knowledge to it, or state a guessed `LinearSEM`."
         )
-    spread = np.outer(*[np.sqrt(estimate.variances)] * 2)
+    spread = np.outer(*[np.sqrt(variances)] * 2)
     correlation = np.where(estimate.confounders.found, estimate.confounders.estimate, 0) / spread
     correlation *= (1 - LEAST_ROOT) / max(-np.linalg.eigvalsh(correlation)[0], 1 - LEAST_ROOT)
     B = np.where(estimate.edges.found, estimate.edges.estimate, 0)

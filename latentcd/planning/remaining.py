@@ -66,7 +66,7 @@ class Situation:
     def undetermined_after(self, steps: Sequence[Intervention]) -> pd.DataFrame:
         design, names = joined(self.done, Design.of(steps, self.goal.variables)), self.goal.variables
         if not self.goal.two_tests:
-            table = open_table(identify(design, self.constraints), names)
+            table = open_table(self._identify(design), names)
             return table if self.goal.locates else table[table["kind"] == "edge"]
         open_ = (self._two_test_needs(design).lacking() > 0) & self.constraints.allowed
         rows = [
@@ -79,6 +79,10 @@ class Situation:
     def _has_baseline(self) -> bool:
         done = self.done
         return bool((done.has_means & (done.free & ~done.pushed).all(1)).any())
+
+    def _identify(self, design: Design) -> Identification:
+        """A variable that has always been set so far can be left free next, so its causes are still asked."""
+        return identify(design, self.constraints, inputs=False)
 
     def _with(self, groups: Sequence[Ints]) -> Design:
         return joined(self.done, Design.of(self.goal.interventions(groups), self.goal.variables))
@@ -99,13 +103,13 @@ class Situation:
 
     def _linear_needs(self, design: Design) -> Needs:
         """The pair condition for each open edge, and each pair left free together."""
-        now, movable = identify(design, self.constraints), self.movable
+        now, movable = self._identify(design), self.movable
         levers = Levers.of(design)
         apart = ~_assured(now, levers) & ~levers.separates & movable
         together = (now.confounders == Status.NEVER_TOGETHER) & self.goal.locates
         if together.any() and not movable.all():
             singles = [PASSIVE, *packed(np.flatnonzero(movable), 1)]
-            at_best = identify(self._with(singles), self.constraints).confounders
+            at_best = self._identify(self._with(singles)).confounders
             together &= (at_best == Status.NOT_DETECTED) | np.outer(movable, movable)
         return Needs.all_of(apart, together)
 
@@ -154,7 +158,7 @@ class Situation:
     def _settled(self, groups: list[Ints]) -> Mask:
         """What is identified after `groups`, or at least meets its pair condition."""
         design = self._with(groups)
-        after = identify(design, self.constraints)
+        after = self._identify(design)
         levers = Levers.of(design)
         edges, pairs = _assured(after, levers), after.confounders < Status.NEVER_FREE
         tested = edges | levers.separates, after.confounders != Status.NEVER_TOGETHER

@@ -31,7 +31,8 @@ class Effect:
 
     `ci_low` and `ci_high` are the ends of `confidence_set`, and NaN if it is empty. `test` is ``"Wald"``,
     ``"Anderson-Rubin"`` where the instruments are weak, or ``"none"`` for an edge that was ruled out and so
-    is zero by assumption. `decision` is as in `Result.tests`, or ``"ruled out"``.
+    is zero by assumption, or because every experiment sets `effect`.
+    `decision` is as in `Result.tests`, or ``"ruled out"``.
     """
 
     cause: Name

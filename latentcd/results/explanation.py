@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..estimators.estimate import Status, Tests
+from ..estimators.identification import find_inputs
 from ..graphs.order import closure
 from ..study.names import listed
 from .prose import Text
@@ -72,7 +73,7 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
         elif not paths:
             lines.append("No other path accounts for any of it.")
     verdicts = {
-        Status.EXCLUDED: "ruled out by the knowledge given",
+        Status.EXCLUDED: _ruled_out(result, effect),
         Status.AGAINST_ORDER: f"ruled out, as {names[effect]} causes {names[cause]} and no loop is assumed",
         Status.FOUND: f"{names[cause]} directly causes {names[effect]}",
         Status.NOT_DETECTED: "no direct effect was detected, which does not show that there is none",
@@ -109,11 +110,18 @@ def _confounder(result: "Result", a: int, b: int) -> list[str]:
             *_left(result, tests, at, unit, 1),
         ]
     verdicts = {
-        Status.EXCLUDED: "ruled out by the knowledge given",
+        Status.EXCLUDED: _ruled_out(result, a, b),
         Status.FOUND: f"{names[a]} and {names[b]} share a hidden cause",
         Status.NOT_DETECTED: "no hidden cause was detected, which does not show that there is none",
     }
     return [*lines, _verdict(result, tests, at, verdicts)]
+
+
+def _ruled_out(result: "Result", *affected: int) -> str:
+    for i in affected:
+        if find_inputs(result.setup.design)[i]:
+            return f"ruled out in this study, as every experiment sets {result.variables[i]}"
+    return "ruled out by the knowledge given"
 
 
 def _left(result: "Result", tests: Tests, at: tuple[int, int], unit: float, side: int) -> list[str]:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
+from ..estimators.identification import find_inputs
+from ..results.result import Result
 
 if TYPE_CHECKING:
     from ..results.findings import Findings
@@ -22,7 +24,8 @@ class Tally:
     correct, false
         Reported and true; reported and not true. A reversed edge is a false one.
     undetermined, missed
-        True and not reported: those that the result lists as undetermined, and the others.
+        True and not reported: those that the result lists as undetermined, and the others. The causes and
+        confounders of a variable that every experiment sets count as undetermined: the study cut them.
     precision, recall, f1
         Undetermined truths count against recall. A share of nothing is 1.
     max_error, rms_error
@@ -84,15 +87,23 @@ def score(model: "LinearSEM", result: "Findings") -> Score:
     open_edges, open_pairs = (open_[open_["kind"] == kind] for kind in ("edge", "confounder"))
     sizes = matrix(pairs["var1"], pairs["var2"], pairs.get("covariance", np.inf))
     unsettled = matrix(open_pairs["var1"], open_pairs["var2"], 1.0)
+    unsettled_edges = matrix(open_edges["var1"], open_edges["var2"], 1.0)
+    inputs = _inputs(model, result)
+    unsettled[inputs] = unsettled_edges[inputs] = 1.0
     upper = np.triu_indices(len(model.B), 1)
     return Score(
         _tally(
-            model.B,
-            matrix(edges["cause"], edges["effect"], edges.get("estimate", np.inf)),
-            matrix(open_edges["var1"], open_edges["var2"], 1.0),
+            model.B, matrix(edges["cause"], edges["effect"], edges.get("estimate", np.inf)), unsettled_edges
         ),
         _tally(model.omega[upper], np.fmax(sizes, sizes.T)[upper], np.fmax(unsettled, unsettled.T)[upper]),
     )
+
+
+def _inputs(model: "LinearSEM", result: "Findings") -> Mask:
+    inputs = np.zeros(len(model.B), bool)
+    if isinstance(result, Result):
+        inputs[[model.index(name) for name in result.variables]] = find_inputs(result.setup.design)
+    return inputs
 
 
 def _tally(truth: Floats, reported: Floats, unsettled: Floats) -> Tally:

@@ -158,7 +158,9 @@ def test_partial_designs_report_only_truths_and_omit_none_silently(informed, see
         0,
     ) * 4
     assert not score.max_error > 1e-8
-    truth = totals(model.total_effects, "coefficient")
+    # No path leads through a variable that every experiment sets.
+    as_run = model.B * ~result.setup.design.cut.all(0)[:, None]
+    truth = totals(lcd.LinearSEM.from_matrices(as_run).total_effects, "coefficient")
     for row in result.total_effects.query("ci_low > -inf").itertuples():
         assert row.estimate == pytest.approx(truth.get((row.cause, row.effect), 0), abs=1e-8)
 
