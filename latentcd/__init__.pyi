@@ -11,6 +11,7 @@ from .simulation.intervention import Intervention as Intervention
 from .simulation.model import LinearSEM as LinearSEM
 from .simulation.studies import simulation_study as simulation_study
 from .stability import bootstrap as bootstrap
+from .study.experiment import UNKNOWN as UNKNOWN
 from .study.experiment import Experiment as Experiment
 from .study.knowledge import Knowledge as Knowledge
 from .study.loaded import LoadedStudy as LoadedStudy

@@ -10,18 +10,21 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .estimators import iv, joint, paths
+from .estimators.decisive import decisive_notes
 from .estimators.estimate import Estimate, Status
 from .estimators.identification import Identification, identify
 from .results.details import Details
 from .results.result import Result
 from .results.setup import Setup
+from .study.design import Design
 from .study.experiment import Experiment
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
 from .study.moments import CovType
 from .study.names import Name, Names, as_names, suggestion
-from .study.reduce import as_experiments, reduce_study
+from .study.reduce import Declared, as_experiments
 from .study.sources import Sources
+from .study.usable import Usable
 
 Method = Literal["auto", "joint", "iv", "paths"]
 METHODS = ("auto", "joint", "iv", "paths")
@@ -85,32 +88,38 @@ def discover(
         raise ValueError(f"`alpha` is a false discovery rate between 0 and 1; got {alpha!r}.")
     given = complete_settings(study, variables, controls, knowledge, cluster, weights)
     knowledge = given.knowledge or Knowledge()
-    with tqdm(total=3, desc="Reading the rows", disable=not progress, leave=False) as bar:
-        reduced, labels = reduce_study(
-            given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights
-        )
-        constraints = knowledge.constraints(labels.variables)
+    declared = Declared.of(
+        given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights
+    )
+    names, usable = declared.columns.variables, Usable(declared)
+    constraints = knowledge.constraints(names)
+    with tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
+        plan = identify(declared.design, constraints)
+        chosen = _choose(method, declared.design, constraints, plan, names)
         bar.update()
-        bar.set_description("Checking the design")
-        sources = Sources(reduced)
-        plan = identify(reduced.design, constraints)
-        chosen = _choose(method, sources, constraints, plan, labels.variables)
+        bar.set_description("Reading the rows")
+        reduced = usable.for_likelihood if chosen == "joint" else usable.for_instruments
         bar.update()
         bar.set_description(f"Fitting ({chosen})")
         try:
-            estimate = _fit(chosen, sources, constraints, plan, labels.variables, alpha, progress)
+            estimate = _fit(chosen, reduced.sources, constraints, plan, names, alpha, progress)
         except joint.Unsuitable as reason:
             if method == "joint":
                 raise ValueError(
                     f"method='joint' cannot fit this study: {reason}. Use method='iv'."
                 ) from None
-            chosen, estimate = "iv", iv.fit(sources, constraints, plan, alpha)
+            chosen, reduced = "iv", usable.after_likelihood(str(reason))
+            estimate = iv.fit(reduced.sources, constraints, plan, alpha)
             estimate.notes.append(f"The joint estimator was not used: {reason}.")
+        if chosen != "joint" and (cleaned := usable.without_outliers()):
+            again = _fit(chosen, cleaned.sources, constraints, plan, names, alpha, progress)
+            estimate.notes += decisive_notes(estimate, again, cleaned.labels)
+    data = reduced.study
     setup = Setup(
-        labels, reduced.design, knowledge, chosen, float(alpha), reduced.cov_type, reduced.n_clusters,
-        reduced.scale, given.notes,
+        reduced.labels, data.design, knowledge, chosen, float(alpha), data.cov_type, data.n_clusters,
+        data.scale, (*given.notes, *reduced.notes),
     )  # fmt: skip
-    return Result(setup, estimate, Details(sources, constraints, estimate, alpha), given.inputs)
+    return Result(setup, estimate, Details(reduced.sources, constraints, estimate, alpha), given.inputs)
 
 
 def complete_settings(
@@ -146,7 +155,7 @@ def complete_settings(
 
 
 def _choose(
-    method: Method, sources: Sources, constraints: Constraints, plan: Identification, names: tuple[Name, ...]
+    method: Method, design: Design, constraints: Constraints, plan: Identification, names: tuple[Name, ...]
 ) -> str:
     """The method to use. One that cannot handle the study is refused, with what is missing."""
 
@@ -166,13 +175,13 @@ def _choose(
             raise refuse("assumes that there is no feedback, but the knowledge says acyclic=False.")
         if len(names) > paths.MOST_VARIABLES:
             raise refuse(f"takes up to {paths.MOST_VARIABLES} variables, and there are {len(names):,}.")
-        if (missing := paths.missing_pairs(sources, constraints)).any():
+        if (missing := paths.missing_pairs(design, constraints)).any():
             raise refuse(
                 "needs, for each possible edge, an intervention that moves its cause alone and leaves its "
                 f"effect free. That is missing for {pairs(missing)}."
             )
         return method
-    design, fits = sources.study.design, 1 < len(names) <= joint.MOST_VARIABLES
+    fits = 1 < len(names) <= joint.MOST_VARIABLES
     if method == "auto" and not (fits and plan.complete and design.moved.all()):
         return "iv"
     if not fits:
@@ -204,5 +213,5 @@ def _fit(
     if method == "joint":
         # Its many small products take twice as long when they are spread over threads.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            return joint.fit(sources, constraints, plan, names, alpha, progress)
+            return joint.fit(sources.known, constraints, plan, names, alpha, progress)
     return iv.fit(sources, constraints, plan, alpha)

@@ -15,6 +15,7 @@ from .results.result import Result
 from .study.experiment import Experiment
 from .study.loaded import LoadedStudy
 from .study.names import Name
+from .study.reduce import Declared
 from .study.resample import Resampler
 
 # A task carries the whole study to its worker, so it is given several resamples.
@@ -76,6 +77,8 @@ def bootstrap(
 
     Rows are drawn with replacement within each experiment, or whole clusters if `cluster` is given. An
     experiment known by its covariance matrix is drawn from the normal law with those moments.
+    Every resample gets the method that the data got. Under ``joint`` the incomplete rows are drawn too, and
+    the data's gross outliers stay missing.
 
     Parameters
     ----------
@@ -103,8 +106,13 @@ def bootstrap(
     settings = {key: options.pop(key) for key in SETTINGS if key in options}
     given = complete_settings(study, **settings)
     result = discover(given, **options)
-    draw = Resampler.of(given.experiments, result.variables, given.controls, given.cluster, given.weights)
-    options |= {"variables": result.variables, "cluster": draw.cluster}
+    declared = Declared.of(
+        given.experiments, result.variables, given.controls, cluster=given.cluster, weights=given.weights
+    )
+    draw = Resampler.of(
+        declared, "keep" if result.method == "joint" else "drop", result.setup.labels.outliers
+    )
+    options |= {"variables": result.variables, "cluster": draw.cluster, "method": result.method}
     options |= {key: getattr(given, key) for key in ("controls", "knowledge", "weights")}
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(n_resamples)
     tasks = [

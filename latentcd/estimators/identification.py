@@ -89,6 +89,7 @@ def identify(
     It rules out the reverse edges in those equations that need the help.
     With ``inputs=False`` the causes of an input stay open, as they do for a study that is to be continued.
     """
+    design = design.known
     levers = Levers.of(design)
     if inputs:
         constraints = with_inputs(design, constraints)

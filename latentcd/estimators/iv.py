@@ -48,6 +48,7 @@ def is_screened(plan: Identification) -> bool:
 
 def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha: float) -> Estimate:
     """Estimate all that `plan` identifies, and then all that the order seen in the data adds to it."""
+    sources = sources.known
 
     def solve(plan: Identification) -> FullSystem | ScreenedSystem:
         system = (ScreenedSystem if is_screened(plan) else FullSystem)(sources, plan, alpha)

@@ -16,7 +16,9 @@ from ..graphs.order import break_loops, closure, on_loop, passes_through, reduct
 from ..inference.anderson_rubin import WHOLE_LINE
 from ..inference.slopes import Contrasts
 from ..inference.wald import combined_df, ratio
+from ..study.design import Design
 from ..study.knowledge import Constraints
+from ..study.levers import Levers
 from ..study.sources import Sources
 from .confounders import find_confounders
 from .decisions import clear, decide, enter, settle_edges
@@ -29,13 +31,14 @@ from .system import fit_equations
 MOST_VARIABLES = 300
 
 
-def missing_pairs(sources: Sources, constraints: Constraints) -> Mask:
+def missing_pairs(design: Design, constraints: Constraints) -> Mask:
     """``[j, i]``: the possible edges for which no experiment moves i alone and leaves j free."""
-    return with_inputs(sources.study.design, constraints).allowed & ~sources.levers.separates
+    return with_inputs(design.known, constraints).allowed & ~Levers.of(design.known).separates
 
 
 def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha: float) -> Estimate:
     """Run the algorithms on a design that has no `missing_pairs`."""
+    sources = sources.known
     constraints = with_inputs(sources.study.design, constraints)
     contrasts = Contrasts(sources)
     order = order_tests(contrasts, closure(constraints.allowed), alpha)

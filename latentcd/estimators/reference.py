@@ -62,6 +62,7 @@ class Reference:
 
 def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
     """The passive state, observed or rebuilt, and the experiments that predict what it cannot."""
+    sources = sources.known
     study, design = sources.study, sources.study.design
     alike: dict[bytes, list[int]] = {}
     for k in np.argsort((~design.free).sum(1), kind="stable").tolist():
@@ -106,7 +107,8 @@ def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, join
         moved = contrasts.by_cause @ contrasts.moved
         anchors = contrasts.by_cause @ (contrasts.matrix @ constant) / np.where(moved > 0, moved, np.inf)
     slopes = _slopes(sources, chosen, randomized) if jointly else (None, None)
-    return Baseline(targets, members, mean, covariance, *_mean_covariance(sources, chosen), anchors, *slopes)
+    errors = _mean_covariance(sources, chosen)
+    return Baseline(targets, study.numbers[members], mean, covariance, *errors, anchors, *slopes)
 
 
 def _mean_covariance(sources: Sources, chosen: Mask, mixing: Floats | None = None) -> tuple[Floats, float]:

@@ -27,6 +27,7 @@ from .system import fit_equations
 
 def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate, alpha: float) -> Tests:
     """The test of every total effect. One with no possible path is `EXCLUDED`, and zero."""
+    sources = sources.known
     edges, design = estimate.edges, sources.study.design
     constraints = with_inputs(design, constraints)
     against = edges.status == Status.AGAINST_ORDER

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Ints
 from ..study.columns import Columns, assign_roles, is_categorical, titles
-from ..study.experiment import KINDS, Experiment, Summary
+from ..study.experiment import Experiment, Summary
 from ..study.names import Names
 from ..study.passes import first_rows, fold
 from ..study.reduce import reduce_study
@@ -97,9 +97,7 @@ def _coded(experiments: Sequence[Experiment], columns: Columns) -> list[Experime
         codes[name] = np.where(numbers < 0, np.nan, numbers)
     frame, ends = pd.DataFrame(codes), np.cumsum([len(table) for table in tables])
     return [
-        Experiment(
-            frame.iloc[end - len(table) : end][names], name=e.name, **{k: getattr(e, k) for k in KINDS}
-        )
+        e.with_data(frame.iloc[end - len(table) : end][names])
         for e, table, names, end in zip(experiments, tables, used, ends, strict=True)
     ]
 

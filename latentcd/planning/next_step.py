@@ -57,7 +57,7 @@ def next_experiment(
     result: "Result", kind: Kind | None, max_targets: int | None, off_limits: Names
 ) -> NextExperiment | None:
     """See `Result.next_experiment`."""
-    design, estimate = result.setup.design, result.estimate
+    design, estimate = result.setup.design.known, result.estimate
     goal = Goal(result.variables, kind or _usual_kind(design), max_targets)
     movable = goal.movable(off_limits)
     known = result.setup.knowledge.constraints(result.variables)
@@ -103,6 +103,7 @@ def _best_repeat(
     weight = (1 + np.minimum(np.nan_to_num(statistics) ** 2, 9)) * np.repeat(
         [1, 0.1], [len(causes), len(first)]
     )
+    bears[design.unknown] = False
     gain = bears @ (weight / (rows @ bears + np.median(rows)))
     gain[targets[:, ~movable].any(1) | (targets.sum(1) > (max_targets or np.inf))] = 0
     if not gain.any():

@@ -35,7 +35,7 @@ def pilot_design(result: Result, B: Floats) -> list[Intervention]:
     """The pilot's experiments, each intervention with the size that it was seen to have."""
     if not isinstance(result.details, Details):
         raise ValueError("A saved result does not keep the sizes of its interventions. Give a `design`.")
-    study, names, n = result.details.sources.study, result.variables, len(B)
+    study, names, n = result.details.sources.known.study, result.variables, len(B)
     design, system = study.design, np.eye(n) - B
     means = np.array([block.mean[:n] for block in study.blocks])
     usual = design.free & ~design.pushed & design.compared[:, None]
@@ -46,7 +46,8 @@ def pilot_design(result: Result, B: Floats) -> list[Intervention]:
         return {names[i]: sizes[i] for i in np.flatnonzero(targets)}
 
     steps = []
-    for k, (block, sample) in enumerate(zip(study.blocks, result.setup.labels.experiments, strict=True)):
+    for k, (block, number) in enumerate(zip(study.blocks, study.numbers, strict=True)):
+        sample = result.setup.labels.experiments[number]
         covariance, own = block.scatter() / block.weight, slice(n + study.n_controls, None)
         spread = np.sqrt(np.diag(covariance))
         slopes = np.linalg.solve(covariance[own, own], covariance[own, :n] @ system.T) * spread[own, None]

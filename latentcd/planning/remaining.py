@@ -192,4 +192,5 @@ def joined(first: Design, second: Design) -> Design:
         np.vstack([first.shifted, second.shifted]),
         first.instruments + second.instruments,
         np.append(first.has_means, second.has_means),
+        np.append(first.unknown, second.unknown),
     )

@@ -74,7 +74,7 @@ def to_semopy(result: "Result", undetermined: bool) -> "semopy.Model":
 def refit(result: "Result", data: Any, undetermined: bool) -> Refit:
     """See `Result.refit`."""
     experiment = data if isinstance(data, Experiment) else Experiment(data, name="passive data")
-    if experiment.targets:
+    if experiment.targets or experiment.unknown:
         raise ValueError(f"A refit needs passive data, but this experiment is not: {experiment.describe()}.")
     if len(result.variables) > MOST_VARIABLES:
         raise ValueError(

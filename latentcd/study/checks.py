@@ -16,6 +16,8 @@ from .names import Name, listed
 DEPENDENT = 1e-12
 # Fewer rows than this can be consecutive whole numbers by chance.
 FEWEST_ROW_NUMBERS = 10
+# In fewer rows per column than this, discrete columns can be dependent by chance.
+ROWS_PER_COLUMN = 10
 
 
 def dependent_columns(scatter: Floats) -> Ints:
@@ -39,7 +41,7 @@ def dependent_columns(scatter: Floats) -> Ints:
 
 def check_means(design: Design, where: Sequence[str]) -> None:
     """Experiments that are compared by their means must have them."""
-    displaced = design.displaced.any(1)
+    displaced = design.treated
     lacking = ~design.has_means & (displaced | (displaced.any() and not design.has_means[~displaced].any()))
     if lacking.any():
         raise ValueError(
@@ -93,9 +95,25 @@ def check_columns(study: Study, columns: Columns, where: Sequence[str]) -> None:
         raise ValueError(
             f"{listed(names[i] for i in np.flatnonzero(constant))} is constant in {everywhere}. {advice}"
         )
+    _refuse_copies(total, columns, everywhere)
+
+
+def check_copies(scatter: Floats, df: int, columns: Columns, where: Sequence[str]) -> None:
+    """Refuse a copied variable by the `scatter` of the complete rows, if they are enough to show one.
+
+    Filling in missing cells hides an exact dependence from `check_columns`.
+    """
+    count = len(columns.variables)
+    if df >= ROWS_PER_COLUMN * count and np.diag(scatter)[:count].all():
+        everywhere = where[0] if len(where) == 1 else "every experiment"
+        _refuse_copies(scatter[:count, :count], columns, f"the complete rows of {everywhere}")
+
+
+def _refuse_copies(scatter: Floats, columns: Columns, everywhere: str) -> None:
+    names = [*columns.variables, *columns.regressors()]
     # Controls come first, so that a dependence among them is named as such.
-    order = np.roll(np.arange(len(names)), study.n_controls)
-    if len(dependent := order[dependent_columns(total[np.ix_(order, order)])]):
+    order = np.roll(np.arange(len(scatter)), len(scatter) - len(columns.variables))
+    if len(dependent := order[dependent_columns(scatter[np.ix_(order, order)])]):
         *others, last = (names[i] for i in dependent)
         raise ValueError(
             f"{last!r} is a copy or an exact linear function of {listed(others)} in {everywhere}, "

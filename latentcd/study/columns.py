@@ -1,4 +1,4 @@
-"""Which column plays which role, and how a table's rows become numbers."""
+"""Which column plays which role."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints
 from .experiment import Experiment, Summary
-from .names import Name, Names, as_names, listed, suggestion
+from .names import Name, Names, as_names, misspelling, suggestion
 
 MOST_VARIABLES = 5000
 MOST_CONTROLS = 2000
@@ -50,9 +49,17 @@ def titles(experiments: Sequence[Experiment]) -> list[str]:
 
 
 def assign_roles(
-    experiments: Sequence[Experiment], variables: Names, controls: Names, cluster: Name, weights: Name
+    experiments: Sequence[Experiment],
+    variables: Names,
+    controls: Names,
+    cluster: Name,
+    weights: Name,
+    may_lack: bool = False,
 ) -> Columns:
-    """Check the roles against every experiment's columns. `variables` defaults to all with no other role."""
+    """Check the roles against every experiment's columns. `variables` defaults to all with no other role.
+
+    With `may_lack`, an experiment need not have every variable.
+    """
     for keyword, name in (("cluster", cluster), ("weights", weights)):
         if name is not None and np.ndim(np.asarray(name, object)) > 0:
             raise ValueError(f"`{keyword}` is the name of one column; got a {type(name).__name__}.")
@@ -73,9 +80,15 @@ def assign_roles(
         for name in names:
             if role_of.setdefault(name, role) != role:
                 raise ValueError(f"{name!r} is both {role_of[name]} and {role}. Give it one role.")
-    needed, checked = columns.used(()), set()
+    needed, checked = columns.used(())[len(columns.variables) :], set()
+    anywhere = set().union(*dict.fromkeys(e.columns for e in experiments))
     for experiment, where in zip(experiments, titles(experiments), strict=True):
         for target in experiment.targets:
+            if target not in anywhere:
+                raise ValueError(
+                    f"{target!r} is not a column of {where} ({experiment.describe()}), nor of any other. "
+                    f"{suggestion(target, experiment.columns)} If it was not measured, say shifted=UNKNOWN."
+                )
             if role_of.get(target) != "a variable":
                 raise ValueError(
                     f"{target!r} is a target of {where} but "
@@ -88,12 +101,39 @@ def assign_roles(
             checked.add(experiment.columns)
             present = set(experiment.columns)
             for name in (name for name in needed if name not in present):
-                advice = f" {LEAVE_OUT}" if name in columns.variables else ""
                 raise ValueError(
                     f"{name!r} is {role_of[name]}, but not a column of {where}. "
-                    f"{suggestion(name, experiment.columns)}{advice}"
+                    f"{suggestion(name, experiment.columns)}"
                 )
+    absent_variables(experiments, columns.variables, may_lack)
     return columns
+
+
+def absent_variables(
+    experiments: Sequence[Experiment], variables: Sequence[Name], allowed: bool
+) -> list[frozenset[Name]]:
+    """The variables that are no column of each experiment.
+
+    Even where that is `allowed`, a name is refused if it is nowhere, or if it seems to be misspelled.
+    """
+    layouts = {layout: set(layout) for layout in dict.fromkeys(e.columns for e in experiments)}
+    absent = {layout: [name for name in variables if name not in has] for layout, has in layouts.items()}
+    for k, experiment in enumerate(experiments):
+        for name in absent[experiment.columns]:
+            if not any(name in layout for layout in layouts.values()):
+                advice = suggestion(name, experiment.columns)
+            elif (twin := misspelling(name, experiment.columns, layouts.values())) is not None:
+                advice = f"Did you mean {twin!r}? If they differ, add {name!r} there as an empty column."
+            elif isinstance(experiment.data, Summary):
+                advice = "A covariance matrix needs every variable."
+            elif not allowed:
+                advice = "Only method='joint' can use an experiment that lacks a variable."
+            else:
+                continue
+            raise ValueError(
+                f"{name!r} is a variable, but not a column of {titles(experiments)[k]}. {advice} {LEAVE_OUT}"
+            )
+    return [frozenset(absent[e.columns]) for e in experiments]
 
 
 def _check_size(n_variables: int) -> None:
@@ -110,67 +150,3 @@ def is_categorical(column: pd.Series) -> bool:
     """Whether a control holds labels and not numbers."""
     numbers = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
     return pd.api.types.infer_dtype(column) not in numbers
-
-
-@dataclass(frozen=True)
-class Encoder:
-    """Turns one experiment's rows into a block's columns, leaving out incomplete rows."""
-
-    columns: Columns
-    instruments: tuple[Name, ...]
-    where: str
-
-    def __call__(self, frame: pd.DataFrame) -> tuple[Floats, Floats | None, Ints | None, Ints]:
-        """The values (perhaps a view of `frame`), weights, clusters, and empty cells per used column."""
-        columns = self.columns
-        values = self._numbers(frame, columns.numeric(self.instruments))
-        weights = None if columns.weights is None else self._numbers(frame, [columns.weights])[:, 0]
-        codes = [levels.get_indexer(frame[name]) for name, levels in columns.levels.items()]
-        clusters = None if columns.clusters is None else columns.clusters.get_indexer(frame[columns.cluster])
-        keep = np.isfinite(values @ np.ones(values.shape[1]))
-        for labelled in (*codes, clusters):
-            keep &= labelled is None or labelled >= 0
-        if weights is not None:
-            if (weights < 0).any() or np.isinf(weights).any():
-                raise ValueError(f"The weights {columns.weights!r} are negative or infinite in {self.where}.")
-            keep &= weights > 0
-        missing = np.zeros(1, int)
-        if not keep.all():
-            if (infinite := np.isinf(values[~keep]).any(0)).any():
-                names = [columns.numeric(self.instruments)[i] for i in np.flatnonzero(infinite)]
-                raise ValueError(
-                    f"{listed(names)} has infinite values in {self.where}. "
-                    "Correct them, or mark them as missing (NaN) to leave their rows out."
-                )
-            missing = frame.loc[~keep, columns.used(self.instruments)].isna().sum().to_numpy()
-            values, codes = values[keep], [code[keep] for code in codes]
-            weights, clusters = (None if part is None else part[keep] for part in (weights, clusters))
-        if codes:
-            split = values.shape[1] - len(self.instruments)
-            sizes = map(len, columns.levels.values())
-            indicators = [
-                code[:, None] == np.arange(1, size) for code, size in zip(codes, sizes, strict=True)
-            ]
-            values = np.hstack([values[:, :split], *indicators, values[:, split:]])
-        return values, weights, clusters, missing
-
-    def _numbers(self, frame: pd.DataFrame, names: list[Name]) -> Floats:
-        if frame.columns.tolist() != names:
-            frame = frame.iloc[:, frame.columns.get_indexer(pd.Index(names, tupleize_cols=False))]
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(frame.dtypes.tolist())):
-            return frame.to_numpy(float)
-        return np.column_stack([self._column(name, column) for name, column in frame.items()])
-
-    def _column(self, name: Name, column: pd.Series) -> Floats:
-        if column.dtype.kind in "fiub":
-            return column.to_numpy(float, na_value=np.nan)
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        wrong = column[numbers.isna() & column.notna()] if column.dtype.kind == "O" else column
-        if len(wrong):
-            advice = (
-                f"{LEAVE_OUT} To adjust for it, name it in `controls`."
-                if name in self.columns.variables
-                else "Code it as numbers, with one 0/1 column per category if it has categories."
-            )
-            raise ValueError(f"{name!r} is not numeric in {self.where}: it holds {wrong.iloc[0]!r}. {advice}")
-        return numbers.to_numpy(float, na_value=np.nan)

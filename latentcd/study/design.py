@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -30,6 +31,8 @@ class Design:
 
     `randomized`, `clamped` and `shifted` are K x N. `instruments` holds for each experiment a mask with a row
     per instrument that marks its targets. `has_means` is False for a covariance matrix given without means.
+    `unknown` (K) marks the experiments that also shifted variables which nobody can name; by default none.
+    The masks derived here speak only of the named targets.
     """
 
     randomized: Mask
@@ -37,6 +40,11 @@ class Design:
     shifted: Mask
     instruments: tuple[Mask, ...]
     has_means: Mask
+    unknown: Mask = None
+
+    def __post_init__(self) -> None:
+        if self.unknown is None:
+            object.__setattr__(self, "unknown", np.zeros(len(self.shifted), bool))
 
     @classmethod
     def of(
@@ -57,7 +65,21 @@ class Design:
             mask([e.shifted for e in experiments]),
             tuple(mask(list(e.instruments.values())) for e in experiments),
             np.ones(len(experiments), bool) if has_means is None else np.array(has_means, bool),
+            np.array([getattr(e, "unknown", False) for e in experiments], bool),
         )
+
+    def without(self, dropped: Mask) -> "Design":
+        """The design of the experiments that are not `dropped`."""
+        kept = ~dropped
+        targets = (self.randomized[kept], self.clamped[kept], self.shifted[kept])
+        return Design(
+            *targets, tuple(compress(self.instruments, kept)), self.has_means[kept], self.unknown[kept]
+        )
+
+    @property
+    def known(self) -> "Design":
+        """The experiments whose targets are all named. No other can serve as an instrument."""
+        return self.without(self.unknown) if self.unknown.any() else self
 
     @property
     def n_variables(self) -> int:
@@ -84,6 +106,11 @@ class Design:
         return self.clamped | self.shifted
 
     @cached_property
+    def treated(self) -> Mask:
+        """K: the experiments with a clamp or a shift, named or not, which are therefore no baseline."""
+        return self.displaced.any(1) | self.unknown
+
+    @cached_property
     def moved(self) -> Mask:
         """N: the variables that some experiment intervenes on."""
         return (~self.free | self.pushed).any(0)
@@ -101,7 +128,7 @@ class Design:
         those that differ from one of them only in having no clamp or shift. Other experiments keep an
         intercept of their own, so their batch offsets do no harm, unless they are the only baseline there is.
         """
-        displaced = self.displaced.any(1)
+        displaced = self.treated
         if not displaced.any():
             return displaced
         wanted = {self.background[k] for k in np.flatnonzero(displaced)} | {bytes(2 * self.n_variables)}

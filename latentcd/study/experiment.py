@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from enum import Enum
+from typing import Any, Final, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,18 @@ KINDS: tuple[Kind, ...] = ("randomized", "clamped", "shifted", "instruments")
 
 # A covariance matrix typed to four decimals is this far from symmetric or positive, as a correlation.
 TYPING_ERROR = 1e-4
+
+
+class Unknown(Enum):
+    """The type of `UNKNOWN`, the target of an experiment that acts on no known variable."""
+
+    UNKNOWN = "?"
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNKNOWN: Final = Unknown.UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,8 @@ class Experiment:
         Variables held at one value, as in a knock-out. This experiment's mean is used.
     shifted
         Variables whose mechanism was changed throughout, as in a knock-down. This experiment's mean is used.
+        `UNKNOWN` says that something was done, but to no known variable, as by a drug or the knock-out of a
+        gene that was not measured. Only ``method="joint"`` learns from such an experiment.
     instruments
         Maps each measured column that pushes variables to its target, or to a list of targets.
     name
@@ -71,7 +86,8 @@ class Experiment:
             raise ValueError("`instruments` maps each instrument's column to its target, as in {'z': 'x'}.")
         self.randomized = as_names(randomized)
         self.clamped = as_names(clamped)
-        self.shifted = as_names(shifted)
+        self.unknown = as_names(shifted) == (UNKNOWN,)
+        self.shifted = () if self.unknown else as_names(shifted)
         self.instruments = {column: as_names(targets) for column, targets in (instruments or {}).items()}
         self.name = name
         self.data = _as_table(data)
@@ -104,9 +120,17 @@ class Experiment:
         pushed = [target for targets in self.instruments.values() for target in targets]
         return as_names([*self.randomized, *self.clamped, *self.shifted, *pushed])
 
+    def with_data(self, data: Any) -> "Experiment":
+        """The same interventions and name, with other data."""
+        roles: dict[str, Any] = {kind: getattr(self, kind) for kind in KINDS}
+        if self.unknown:
+            roles["shifted"] = UNKNOWN
+        return Experiment(data, name=self.name, **roles)
+
     def describe(self) -> str:
         """What was done, in words."""
         parts = [f"{kind} {listed(names)}" for kind in KINDS[:3] if (names := getattr(self, kind))]
+        parts += ["shifted unknown targets"] * self.unknown
         parts += [f"instrument {column!r} on {listed(to)}" for column, to in self.instruments.items()]
         return "; ".join(parts) or "passive"
 
@@ -121,8 +145,14 @@ class Experiment:
             raise ValueError(
                 f"In {where}, more than one column is called {listed(twice)}. Rename or drop one."
             )
+        if UNKNOWN in self.targets:
+            raise ValueError(
+                f"In {where}, UNKNOWN must stand alone, as in shifted=UNKNOWN. Every variable may then be a "
+                "target, and the data show which."
+            )
         for name in (*self.targets, *self.instruments):
-            if name not in columns:
+            # A shift needs no reading of its target, which another experiment may supply.
+            if name not in columns and name not in self.shifted:
                 raise ValueError(
                     f"{name!r} is not a column of {where} ({self.describe()}). "
                     f"{suggestion(name, self.columns)}"

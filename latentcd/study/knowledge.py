@@ -1,12 +1,14 @@
 """What the user knows beforehand, by name and as matrices."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Mask
+from ..arrays import Floats, Mask
 from ..graphs.order import closure
 from .names import Name, Names, as_names, listed, suggestion
 
@@ -15,12 +17,16 @@ Pair = tuple[Name, Name]
 
 @dataclass(frozen=True)
 class Constraints:
-    """Knowledge as N x N masks; the directed ones are indexed ``[effect, cause]``."""
+    """Knowledge as N x N masks; the directed ones are indexed ``[effect, cause]``.
+
+    `reliability` has an entry for each variable, which is NaN where none is stated.
+    """
 
     allowed: Mask
     required: Mask
     unconfounded: Mask
-    acyclic: bool | None = None
+    acyclic: bool | None
+    reliability: Floats
 
 
 @dataclass(frozen=True, init=False)
@@ -40,6 +46,9 @@ class Knowledge:
     acyclic
         True rules feedback out and False allows it. None assumes none unless the experiments clearly
         show a loop.
+    reliability
+        Maps a variable to the share of its reading's variance that is not measurement noise: above 0, and
+        at most 1. Only ``method="joint"`` models that noise.
 
     Examples
     --------
@@ -52,6 +61,7 @@ class Knowledge:
     required: tuple[Pair, ...]
     unconfounded: tuple[Pair, ...]
     acyclic: bool | None
+    reliability: tuple[tuple[Name, float], ...] = ()
 
     def __init__(
         self,
@@ -61,6 +71,7 @@ class Knowledge:
         required: Iterable[Sequence[Name]] = (),
         unconfounded: Iterable[Sequence[Name]] = (),
         acyclic: bool | None = None,
+        reliability: Mapping[Any, float] | Iterable[tuple[Name, float]] = (),
     ) -> None:
         if acyclic not in (None, True, False):
             raise ValueError(f"`acyclic` is True, False or None; got {acyclic!r}.")
@@ -70,6 +81,7 @@ class Knowledge:
             required=_pairs(required, "required"),
             unconfounded=_pairs(unconfounded, "unconfounded"),
             acyclic=None if acyclic is None else bool(acyclic),
+            reliability=_reliabilities(reliability),
         )
         counts = Counter(name for tier in self.tiers for name in tier)
         if twice := [name for name, count in counts.items() if count > 1]:
@@ -77,7 +89,7 @@ class Knowledge:
         self.constraints(self._mentioned())
 
     def _mentioned(self) -> tuple[Name, ...]:
-        groups = (*self.tiers, *self.forbidden, *self.required, *self.unconfounded)
+        groups = (*self.tiers, *self.forbidden, *self.required, *self.unconfounded, dict(self.reliability))
         return as_names(name for group in groups for name in group)
 
     def constraints(self, variables: Sequence[Name]) -> Constraints:
@@ -113,7 +125,26 @@ class Knowledge:
         allowed = ~(forbidden | backwards | np.eye(len(at), dtype=bool))
         if self.acyclic:
             allowed &= ~reach.T
-        return Constraints(allowed, required, unconfounded | unconfounded.T, self.acyclic)
+        stated = dict(self.reliability)
+        reliability = np.array([stated.get(name, np.nan) for name in variables])
+        return Constraints(allowed, required, unconfounded | unconfounded.T, self.acyclic, reliability)
+
+
+def _reliabilities(stated: Any) -> tuple[tuple[Name, float], ...]:
+    """The checked pairs, in an order that does not depend on the one they were given in."""
+    try:
+        shares = dict(stated)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"`reliability` maps variables to numbers, as in {{'a': 0.8}}; got {stated!r}."
+        ) from None
+    for name, share in shares.items():
+        if isinstance(share, bool) or not (isinstance(share, Real) and 0 < float(share) <= 1):
+            raise ValueError(
+                f"The reliability of {name!r} is the share of its variance that is not noise, above 0 and "
+                f"at most 1; got {share!r}."
+            )
+    return tuple(sorted(zip(as_names(shares), map(float, shares.values()), strict=True), key=repr))
 
 
 def _pairs(pairs: Iterable[Sequence[Name]], keyword: str) -> tuple[Pair, ...]:

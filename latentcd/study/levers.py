@@ -45,14 +45,14 @@ class Levers:
     @cached_property
     def valid(self) -> Mask:
         """L x N: the levers that are uncorrelated with a variable's error, and so instruments for it."""
-        return self.design.free[self.experiment] & ~self.targets
+        return (self.design.free & ~self.design.unknown[:, None])[self.experiment] & ~self.targets
 
     @cached_property
     def baselines(self) -> dict[bytes, list[int]]:
         """For each background, the experiments that a single clamp or shift can be held against."""
         design = self.design
         groups: dict[bytes, list[int]] = {}
-        for k in np.flatnonzero(design.compared & ~(design.displaced | design.pushed).any(1)):
+        for k in np.flatnonzero(design.compared & ~design.treated & ~design.pushed.any(1)):
             groups.setdefault(design.background[k], []).append(int(k))
         return groups
 

@@ -1,7 +1,7 @@
 """The one form that the estimators see: a design, and each experiment's moments in standardised units."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -15,10 +15,11 @@ CovType = Literal["robust", "classical"]
 
 
 class Rows(NamedTuple):
-    """Some complete rows of one experiment.
+    """Some rows of one experiment.
 
     `values` has the block's columns, less the block's mean and times `root`, the square root of each row's
     weight (all ones without weights). `clusters` numbers the clusters of the whole study from 0.
+    In an experiment with `Gaps` these are the rows' influences on its moments; see `missing.Completion`.
     """
 
     values: Floats
@@ -68,8 +69,39 @@ class Block:
         assert self.rows is not None
         return self.rows[:, columns].T @ self.rows
 
+    def reweighted(self, factor: float) -> "Block":
+        """The same rows, each with its weight multiplied by `factor`."""
+        return replace(
+            self,
+            weight=self.weight * factor,
+            products=None if self.products is None else self.products * factor,
+            rows=None if self.rows is None else self.rows * np.sqrt(factor),
+        )
+
 
 Summand = Callable[[int, Rows], tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class _PartialPass:
+    """A pass over the `kept` experiments, which renumbers them and their `clusters` and rescales rows."""
+
+    whole: Callable[[Summand], list[tuple[Any, ...] | None]]
+    kept: Ints
+    root: float
+    clusters: Ints
+
+    def __call__(self, summand: Summand) -> list[tuple[Any, ...] | None]:
+        places, root, present = {k: at for at, k in enumerate(self.kept.tolist())}, self.root, self.clusters
+
+        def renumbered(k: int, rows: Rows) -> tuple[Any, ...]:
+            if k not in places:
+                return ()
+            clusters = None if rows.clusters is None else np.searchsorted(present, rows.clusters)
+            return summand(places[k], Rows(rows.values * root, rows.root * root, clusters))
+
+        sums = self.whole(renumbered)
+        return [sums[k] for k in places]
 
 
 @dataclass(frozen=True)
@@ -90,6 +122,8 @@ class Study:
         A pass over the rows, wherever they are kept. It calls ``summand(k, rows)`` on each chunk of each
         experiment k and adds up the tuples of arrays that this returns. It gives one tuple per experiment,
         and None for one without rows. The summand may be sent to another process.
+    part_of
+        Where experiments were dropped by `without`, the number that each of the others had at first.
     """
 
     design: Design
@@ -103,21 +137,58 @@ class Study:
     n_clusters: int
     has_rows: Mask
     sum_rows: Callable[[Summand], list[tuple[Any, ...] | None]]
+    part_of: Ints | None = None
+
+    @property
+    def numbers(self) -> Ints:
+        """K: each experiment's place in the user's study."""
+        return np.arange(len(self.blocks)) if self.part_of is None else self.part_of
+
+    @cached_property
+    def recorded(self) -> Mask:
+        """K x N: the variables that each experiment has values of."""
+        whole = np.ones(self.n_variables, bool)
+        return np.array([whole if block.gaps is None else block.gaps.recorded for block in self.blocks])
+
+    def without(self, dropped: Mask) -> "Study":
+        """The other experiments as a study of their own, in the same units."""
+        if not dropped.any():
+            return self
+        kept = np.flatnonzero(~dropped)
+        blocks = [self.blocks[k] for k in kept.tolist()]
+        factor = self.sizes[kept].sum() / sum(block.weight for block in blocks)
+        present = np.unique(self._membership[kept].indices) if self.n_clusters else np.zeros(0, int)
+        return replace(
+            self,
+            design=self.design.without(dropped),
+            blocks=[block.reweighted(factor) for block in blocks] if self.weighted else blocks,
+            scatter=self.pooled(~dropped) * factor,
+            n_clusters=len(present),
+            has_rows=self.has_rows[kept],
+            sum_rows=_PartialPass(self.sum_rows, kept, np.sqrt(factor), present),
+            part_of=self.numbers[kept],
+        )
 
     @property
     def n_variables(self) -> int:
         return self.design.n_variables
 
     @cached_property
-    def cluster_counts(self) -> Ints:
-        """The clusters in each experiment, where the errors are clustered."""
+    def _membership(self) -> Any:
+        """K x clusters, sparse: the rows that each experiment has in each cluster."""
         n_clusters = self.n_clusters
 
         def present(k: int, rows: Rows) -> tuple[Any, ...]:
             assert rows.clusters is not None
             return (sparse.csr_array(np.bincount(rows.clusters, minlength=n_clusters)[None]),)
 
-        return np.array([0 if counts is None else counts[0].nnz for counts in self.sum_rows(present)])
+        none = sparse.csr_array((1, n_clusters))
+        return sparse.vstack([none if sums is None else sums[0] for sums in self.sum_rows(present)], "csr")
+
+    @cached_property
+    def cluster_counts(self) -> Ints:
+        """The clusters in each experiment, where the errors are clustered."""
+        return np.diff(self._membership.indptr).astype(int)
 
     @cached_property
     def sizes(self) -> Floats:

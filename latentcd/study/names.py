@@ -1,13 +1,16 @@
 """Users' own names: accepting them, quoting them and suggesting the one that was meant."""
 
-from collections.abc import Hashable, Iterable
-from difflib import get_close_matches
+import re
+from collections.abc import Collection, Hashable, Iterable
+from difflib import SequenceMatcher, get_close_matches
 from typing import TypeAlias
 
 import numpy as np
 
 Name: TypeAlias = Hashable
 Names: TypeAlias = Name | Iterable[Name]
+# The share of letters in common from which two names may be one: a slip in a name of five letters.
+ALIKE = 0.8
 
 
 def as_names(names: Names) -> tuple[Name, ...]:
@@ -38,3 +41,21 @@ def suggestion(name: Name, known: Iterable[Name]) -> str:
     spelled = {str(other).casefold(): other for other in known}
     nearest = get_close_matches(str(name).casefold(), spelled, n=1, cutoff=0.5)
     return f"Did you mean {spelled[nearest[0]]!r}?" if nearest else f"There are: {listed(spelled.values())}."
+
+
+def look_alike(one: Name, other: Name) -> bool:
+    """Whether one name may be a misspelling of the other. Names with different numbers in them are not.
+
+    >>> look_alike("STAT1", "stat_1"), look_alike("erk", "ekr"), look_alike("STAT1", "STAT2")
+    (True, True, False)
+    """
+    a, b = (re.sub(r"[\W_]", "", str(name).casefold()) for name in (one, other))
+    if re.findall(r"\d+", a) != re.findall(r"\d+", b):
+        return False
+    return sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() >= ALIKE
+
+
+def misspelling(name: Name, columns: Iterable[Name], layouts: Iterable[Collection[Name]]) -> Name:
+    """The one of `columns` that looks like `name` and is beside it in none of the `layouts`, or None."""
+    beside = set().union(*(layout for layout in layouts if name in layout))
+    return next((column for column in columns if column not in beside and look_alike(name, column)), None)

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from ..arrays import Floats, Ints
+from .encoding import Encoded
 from .moments import Block, Rows
 
 STACKED_ROWS = 8192
@@ -28,14 +29,14 @@ class Partial:
     @classmethod
     def of(
         cls,
-        encoded: tuple[Floats, Floats | None, Ints | None, Ints],
+        encoded: Encoded,
         seen: int,
         clamped: Ints,
         keep_rows: bool,
         room: Floats | None = None,
     ) -> "Partial":
         """The moments of some encoded rows, which are copied into `room` if that is given."""
-        values, weights, clusters, missing = encoded
+        values, weights, clusters, missing, _ = encoded
         n, width = values.shape
         if n == 0:
             return cls(Block(0, 0.0, np.zeros(width), None, values), seen, missing)

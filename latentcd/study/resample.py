@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Ints
-from .columns import Columns, assign_roles, titles
-from .experiment import KINDS, Experiment, Summary
-from .names import Name, Names
+from .encoding import Encoder
+from .experiment import Experiment, Summary
+from .labels import Outlier
+from .names import Name
+from .reduce import Declared, Incomplete
 
 # Resampling m units shows (m - 1) / m of their variance, and none if there is one.
 FEWEST_UNITS = 5
@@ -34,17 +35,11 @@ class Resampler:
     strata: list[Ints]
 
     @classmethod
-    def of(
-        cls,
-        experiments: Sequence[Experiment],
-        variables: Names,
-        controls: Names,
-        cluster: Name,
-        weights: Name,
-    ) -> "Resampler":
-        """Keep the rows and columns that are used; refuse what cannot be resampled."""
-        columns, where = assign_roles(experiments, variables, controls, cluster, weights), titles(experiments)
-        kept = [_used_part(e, columns, title) for e, title in zip(experiments, where, strict=True)]
+    def of(cls, declared: Declared, incomplete: Incomplete, outliers: Sequence[Outlier]) -> "Resampler":
+        """Keep the rows and columns that are used, less the `outliers`; refuse what cannot be resampled."""
+        encoders, cluster = declared.encoders(incomplete, outliers), declared.columns.cluster
+        where = [encoder.where for encoder in encoders]
+        kept = [_used_part(e, encoder) for e, encoder in zip(declared.experiments, encoders, strict=True)]
         if cluster is None:
             sizes = [e.data.n if isinstance(e.data, Summary) else len(e.data) for e in kept]
             _check_enough(sizes, "rows", where)
@@ -63,7 +58,7 @@ class Resampler:
 
     def __call__(self, rng: np.random.Generator) -> list[Experiment]:
         if self.cluster is None:
-            return [_with_data(e, _draw(e.data, rng)) for e in self.experiments]
+            return [e.with_data(_draw(e.data, rng)) for e in self.experiments]
         drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in self.strata])
         copies = np.bincount(drawn, minlength=len(drawn))
         study = []
@@ -73,24 +68,20 @@ class Resampler:
             copy = np.arange(len(rows)) - (np.cumsum(times) - times)[rows]
             frame = experiment.data.take(rows)
             frame[self.cluster] = copy * len(copies) + units[rows]
-            study.append(_with_data(experiment, frame))
+            study.append(experiment.with_data(frame))
         return study
 
 
-def _with_data(experiment: Experiment, data: Any) -> Experiment:
-    return Experiment(data, name=experiment.name, **{kind: getattr(experiment, kind) for kind in KINDS})
-
-
-def _used_part(experiment: Experiment, columns: Columns, where: str) -> Experiment:
+def _used_part(experiment: Experiment, encoder: Encoder) -> Experiment:
     if isinstance(experiment.data, Summary):
         return experiment
     if not isinstance(experiment.data, pd.DataFrame):
         raise ValueError(
-            f"The bootstrap needs the rows in memory, but {where} is read in pieces. "
+            f"The bootstrap needs the rows in memory, but {encoder.where} is read in pieces. "
             "Load it, or a random part of it, into a DataFrame."
         )
-    frame = experiment.data[columns.used(tuple(experiment.instruments))].dropna()
-    return _with_data(experiment, frame if columns.weights is None else frame[frame[columns.weights] != 0])
+    frame = experiment.data[encoder.used()]
+    return experiment.with_data(encoder.blank(frame)[encoder.usable(frame)])
 
 
 def _check_enough(sizes: Sequence[int], units: str, where: Sequence[str]) -> None:

@@ -118,6 +118,15 @@ class Sources:
     def __len__(self) -> int:
         return len(self.role)
 
+    @property
+    def known(self) -> "Sources":
+        """The sources of `Design.known`. Whatever takes experiments as instruments starts from these."""
+        return self._known if self.study.design.unknown.any() else self
+
+    @cached_property
+    def _known(self) -> "Sources":
+        return Sources(self.study.without(self.study.design.unknown))
+
     @cached_property
     def spare(self) -> Floats:
         """K: `spare_rows`, times each experiment's mean weight."""

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import latentcd as lcd
+from latentcd.study.reduce import Declared
 from latentcd.study.resample import Resampler
 
 MODEL = lcd.LinearSEM({("x", "y"): 0.8, ("y", 3): 0.2}, {("x", "y"): 0.5})
@@ -62,7 +63,7 @@ def test_progress_is_shown_only_on_request(capsys):
 def test_a_cluster_is_drawn_whole_and_for_all_of_its_experiments():
     rows = pd.DataFrame({"x": np.arange(40.0), "y": 0.0, "plate": np.arange(40) // 4})
     study = [lcd.Experiment(rows), lcd.Experiment(rows, randomized="x"), lcd.Experiment(rows + 100)]
-    draw = Resampler.of(study, None, (), "plate", None)
+    draw = Resampler.of(Declared.of(study, cluster="plate"), "drop", ())
     first, second, apart = (experiment.data for experiment in draw(np.random.default_rng(0)))
     assert first.equals(second)
     assert first["plate"].nunique() < 10

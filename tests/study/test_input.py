@@ -204,7 +204,7 @@ def test_order_and_units_change_nothing(method, seed):
     assert_same(lcd.discover(shuffled, method=method), lcd.discover(study(seed=seed), method=method))
 
 
-@methods
+@pytest.mark.parametrize("method", ["iv", "paths"])
 def test_missing_values_cost_rows_only_in_used_columns(method):
     def holes(table):
         return table.assign(a=table.a.astype("Float64").mask(table.index < 7), unused=np.nan)
@@ -212,6 +212,7 @@ def test_missing_values_cost_rows_only_in_used_columns(method):
     result = lcd.discover(study(holes), variables=list("abc"), method=method)
     assert_same(result, lcd.discover(study(lambda t: t.iloc[7:]), method=method))
     assert [sample.left_out for sample in result.setup.labels.experiments] == [7] * 5
+    assert "by the column that they lack: 'a' (35)." in result.summary()
 
 
 @methods

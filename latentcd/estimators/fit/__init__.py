@@ -35,6 +35,7 @@ MOST_LISTED = 5
 TOO_LARGE = (
     "At this size only experiments that move the same single variable are compared, and there are none."
 )
+UNKNOWN_TARGETS = "Its targets are unknown, so no change in it contradicts the design."
 NOTHING_SPARE = (
     "The design leaves nothing over to test: that takes a second intervention on some variable, or two "
     f"experiments with {FEWEST_ROWS} spare rows each (and {FEWEST_CLUSTERS} clusters, if clustered) whose "
@@ -50,19 +51,22 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
     Every p-value is adjusted for all the tests of the study. `estimate` only serves to name the downstream
     variable of a pair first.
     """
+    study, sources = sources.study, sources.known
     families, limited = _families(sources, constraints, estimate)
     checks = [check for family in families for check in _adjusted(family, len(families))]
     if (spreads := Spreads(sources, {check.experiment for check in checks if check.failed})).count:
         checks += _adjusted(spreads, SPREAD_PARTS)
     found = defaultdict(list)
     for check in checks:
-        found[check.experiment].append(check)
+        k = int(sources.study.numbers[check.experiment])
+        found[k].append(replace(check, experiment=k))
 
     reason = TOO_LARGE if limited else NOTHING_SPARE
     each, further = [], []
-    for k in range(len(sources.bases)):
+    for k in range(len(study.blocks)):
         if not (tests := sorted(found[k], key=lambda check: (check.p_value, -check.statistic))):
-            each.append(Check("experiment", k, -1, np.nan, np.nan, np.nan, False, NULL, reason))
+            why = UNKNOWN_TARGETS if study.design.unknown[k] else reason
+            each.append(Check("experiment", k, -1, np.nan, np.nan, np.nan, False, NULL, why))
             continue
         each.append(replace(tests[0], test="experiment"))
         rest = sorted(
@@ -70,7 +74,7 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
         )
         further += rest[:MOST_LISTED]
     worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
-    note = limited if not worst.reason else worst.reason
+    note = reason if worst.reason else limited
     return [
         Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note),
         *each,

@@ -9,7 +9,7 @@ from ...estimators.estimate import Alternative, Check, Estimate, Flaws, Posterio
 from ...estimators.reference import Baseline, Reference
 from ...study.design import Design
 from ...study.knowledge import Knowledge
-from ...study.reduce import Labels, Sample
+from ...study.labels import Labels, Outlier, Sample
 from ..details import StoredDetails
 from ..result import Result
 from ..setup import Setup
@@ -39,6 +39,15 @@ SAMPLE = Record(
     instruments=many(NAME),
     used=INTEGER,
     left_out=INTEGER,
+    missing=INTEGER,
+    absent=many(NAME),
+)
+OUTLIER = Record(
+    Outlier,
+    experiment=INTEGER,
+    row=NAME,
+    column=NAME,
+    value=NUMBER,
 )
 LABELS = Record(
     Labels,
@@ -47,6 +56,7 @@ LABELS = Record(
     cluster=NAME,
     weights=NAME,
     experiments=many(SAMPLE),
+    outliers=many(OUTLIER),
 )
 DESIGN = Record(
     Design,
@@ -55,6 +65,7 @@ DESIGN = Record(
     shifted=ARRAY,
     instruments=many(ARRAY),
     has_means=ARRAY,
+    unknown=ARRAY,
 )
 KNOWLEDGE = Record(
     Knowledge,
@@ -63,6 +74,7 @@ KNOWLEDGE = Record(
     required=many(pair(NAME, NAME)),
     unconfounded=many(pair(NAME, NAME)),
     acyclic=optional(FLAG),
+    reliability=many(pair(NAME, NUMBER)),
 )
 SETUP = Record(
     Setup,

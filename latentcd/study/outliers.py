@@ -1,0 +1,209 @@
+r"""Gross outliers: cells that are impossible given the rest of their row.
+
+A cell's residual is its distance from its regression on all the row's other cells. That is scaled in each
+experiment by an upper quantile, which a few outliers cannot move. Each column's tail is then extrapolated by
+the Student t law that has its two upper quantiles, so skew and heavy tails raise the limit by themselves.
+The limit is the point past which the whole study would be expected to have `FALSE_CELLS` cells.
+
+Three things that look like outliers to a t law are allowed for: a tied value may be a floor, a column that is
+mostly one value may count rare events, and some rows may escape a shift.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from ..arrays import Floats, Ints, Mask
+from .conditional import Conditional
+from .labels import Outlier, row_label
+from .moments import Rows
+from .names import Name
+from .passes import fold
+from .sources import Sources
+from .units import Reading
+
+FALSE_CELLS = 0.05
+# The search inverts a covariance matrix for each experiment.
+MOST_VARIABLES = 200
+# A longer study is thinned to this many cells for its quantiles, but no experiment below so many rows.
+SAMPLE_CELLS, SAMPLE_ROWS = 1_000_000, 500
+# In fewer rows than this, nobody can tell which is the odd one.
+FEWEST_ROWS = 5
+# An experiment has a covariance of its own from this many spare rows, and this many for each variable.
+OWN_ROWS, OWN_ROWS_PER_VARIABLE = 60, 5
+# The outer quantile leaves this share of a column beyond it, or this many cells if that is more.
+TAIL_SHARE, TAIL_CELLS = 0.01, 10
+# A tail's index is one over its degrees of freedom. That of t(4) is presumed, with the weight of a few cells.
+PRESUMED_INDEX, PRESUMED_CELLS = 0.25, 5
+INDICES = np.linspace(0.001, 1, 21)
+# The least index for a tied value, and for the other values of a column in which one has this share.
+TIED_INDEX, SPARSE_INDEX, SPARSE_SHARE = 0.2, 1 / 3, 0.2
+
+
+class _Cells(NamedTuple):
+    """Some rows of an experiment: the `sampled` ones, and any others with a residual past a normal law's."""
+
+    residuals: Floats
+    values: Floats
+    labels: Floats
+    sampled: Mask
+    suspect: Mask
+
+
+def find_outliers(
+    sources: Sources, reading: Reading, tables: Sequence[Any], variables: Sequence[Name]
+) -> list[Outlier]:
+    """The worst cell of each row, where it lies past its column's limit. Set variables are not judged."""
+    study, count = sources.study, len(variables)
+    judged = study.recorded & ~study.design.cut & (study.has_rows & (study.sizes >= FEWEST_ROWS))[:, None]
+    if count > MOST_VARIABLES or not judged.any() or sources.spare_rows.sum() < 2 * count:
+        return []
+    chance = FALSE_CELLS / (study.sizes @ judged).sum()
+    cells = _gather(sources, reading, tables, judged, -ndtri(chance / 2))
+    if not any(part.suspect.any() for part in cells.values()):
+        return []
+    residuals, values, labels, sampled, _ = (
+        np.concatenate(part) for part in zip(*cells.values(), strict=True)
+    )
+    experiment = np.repeat(list(cells), [len(part.labels) for part in cells.values()])
+    residuals, scales = _centred_and_scaled(residuals, experiment, sampled, list(cells))
+    sizes = abs(residuals) / scales
+    worst = np.nan_to_num(sizes, nan=-1).argmax(1)
+    # A wrong cell spoils the predictions of the rest of its row, which then says nothing about their tails.
+    suspect = sizes[np.arange(len(sizes)), worst] > -ndtri(chance / 2)
+    typical = sampled[:, None] & ~np.isnan(sizes) & ~(suspect[:, None] & (worst[:, None] != np.arange(count)))
+
+    rows = np.flatnonzero(suspect)
+    at, k = (rows, worst[rows]), experiment[rows]
+    escape = np.maximum(-np.sign(residuals[at]) * _shifts(sources)[k, at[1]], 0)
+    # A small experiment's scale is uncertain.
+    excess = (abs(residuals[at]) - escape) / scales[at] / (1 + TAIL_CELLS / study.sizes[k])
+    gross = np.zeros(len(rows), bool)
+    for j in np.unique(at[1]).tolist():
+        own, column = at[1] == j, values[~np.isnan(sizes[:, j]), j]
+        gross[own] = _is_gross(excess[own], values[rows[own], j], sizes[typical[:, j], j], column, chance)
+    return [
+        Outlier(
+            int(experiment[row]),
+            row_label(labels[row]),
+            variables[worst[row]],
+            float(values[row, worst[row]]),
+        )
+        for row in rows[gross]
+    ]
+
+
+def _precisions(sources: Sources, judged: Mask) -> Iterator[Floats]:
+    """Each experiment's inverse covariance among its `judged` variables: its own, or else the study's."""
+    count, eye = judged.shape[1], np.eye(judged.shape[1])
+    df = np.maximum(sources.spare_rows @ ~sources.study.design.cut, 1)
+    # One row of unit variance, the study's own, keeps the matrices regular.
+    pooled, known = (sources.all_left + eye) / np.sqrt(np.outer(df, df)), {}
+    for k, marked in enumerate(judged):
+        among = np.ix_(marked, marked)
+        if sources.spare_rows[k] >= max(OWN_ROWS, OWN_ROWS_PER_VARIABLE * count):
+            own = sources.times_left(k, eye) * sources.sizes[k] / sources.weights[k]
+            yield np.linalg.inv((own + pooled)[among] / sources.spare_rows[k])
+        else:
+            if (key := marked.tobytes()) not in known:
+                known[key] = np.linalg.inv(pooled[among])
+            yield known[key]
+
+
+def _gather(
+    sources: Sources, reading: Reading, tables: Sequence[Any], judged: Mask, normal_limit: float
+) -> dict[int, _Cells]:
+    """One pass over the rows. Residuals are in standard units, and NaN for cells that are not judged."""
+    count, bases = judged.shape[1], sources.bases
+    precisions = list(_precisions(sources, judged))
+    share = max(sources.sizes.sum() * count / SAMPLE_CELLS, 1)
+    strides = np.ceil(np.minimum(share, sources.sizes / SAMPLE_ROWS)).astype(int)
+
+    def work(k: int, frame: pd.DataFrame) -> list[_Cells]:
+        encoded = reading.encoders[k](frame)
+        values = reading.in_standard_units(k, encoded.values)
+        missing = np.isnan(values)
+        values[missing] = 0
+        own = bases[k].residuals(Rows(values, np.ones(0), None), count)[:, judged[k]]
+        missing = missing[:, :count][:, judged[k]]
+        own[missing] = 0
+        own = Conditional(missing).studentised(own, precisions[k])
+        suspect: Mask = (abs(own) > normal_limit).any(1)
+        sampled = np.arange(len(own)) % strides[k] == 0
+        kept = slice(None) if strides[k] == 1 else suspect | sampled
+        residuals = np.full((len(own[kept]), count), np.nan)
+        residuals[:, judged[k]] = own[kept] / np.sqrt(precisions[k].diagonal())
+        labels = frame.index[encoded.kept][kept].to_numpy(object)
+        return [_Cells(residuals, encoded.values[kept, :count], labels, sampled[kept], suspect[kept])]
+
+    tables = [table if judged[k].any() else None for k, table in enumerate(tables)]
+    found = fold(tables, reading.used(), work, list.__add__)
+    return {
+        k: parts[0] if len(parts) == 1 else _Cells(*map(np.concatenate, zip(*parts, strict=True)))
+        for k, parts in enumerate(found)
+        if parts
+    }
+
+
+def _quantiles(values: Floats, levels: Floats | float) -> Floats:
+    """A quantile of each column's numbers, at its own level; NaN for a column without any."""
+    places = np.maximum((~np.isnan(values)).sum(0) - 1, 0) * levels
+    ranked, columns = np.sort(values, axis=0), np.arange(values.shape[1])
+    return (ranked[np.floor(places).astype(int), columns] + ranked[np.ceil(places).astype(int), columns]) / 2
+
+
+def _centred_and_scaled(
+    residuals: Floats, experiment: Ints, sampled: Mask, members: list[int]
+) -> tuple[Floats, Floats]:
+    """The residuals less their experiment's medians, and its robust standard deviations or the study's."""
+
+    def spread(sample: Floats) -> Floats:
+        level = np.clip(1 - FEWEST_ROWS / np.maximum((~np.isnan(sample)).sum(0), 1), 0.5, 0.9)
+        return _quantiles(abs(sample), level) / ndtri((1 + level) / 2)
+
+    scales = np.empty_like(residuals)
+    for rows in np.split(np.arange(len(experiment)), np.searchsorted(experiment, members[1:])):
+        if len(rows):
+            residuals[rows] -= _quantiles(residuals[rows[sampled[rows]]], 0.5)
+            scales[rows] = spread(residuals[rows[sampled[rows]]])
+    scales = np.maximum(scales, spread(residuals[sampled]))
+    return residuals, np.where(scales > 0, scales, np.inf)
+
+
+def _shifts(sources: Sources) -> Floats:
+    """K x N: how far each possible target of a shift lies from where it is when left alone."""
+    study, design = sources.study, sources.study.design
+    means = np.array([block.mean[: study.n_variables] for block in study.blocks])
+    moved = design.shifted | design.unknown[:, None]
+    mass = (~moved & ~design.cut & study.recorded) * study.sizes[:, None]
+    return moved * (means - (mass * means).sum(0) / np.maximum(mass.sum(0), 1))
+
+
+def _is_gross(excess: Floats, values: Floats, sizes: Floats, column: Floats, chance: float) -> Mask:
+    """Judge some `values` of a `column` by the `excess` of their residuals over all the column's `sizes`."""
+    distinct, counts = np.unique(column, return_counts=True)
+    tied = (values == 0) | np.isin(values, distinct[counts > 1])
+    gross = excess > np.where(tied, _limit(sizes, chance, TIED_INDEX), _limit(sizes, chance))
+    if counts.max() > SPARSE_SHARE * len(column):
+        mode = distinct[counts.argmax()]
+        others = abs(column[column != mode] - mode)
+        gross &= abs(values - mode) > _limit(others, chance * len(column) / max(len(others), 1), SPARSE_INDEX)
+    return gross
+
+
+def _limit(sizes: Floats, chance: float, least_index: float = 0.0) -> float:
+    """The size that is passed with this `chance`, by the folded t law with two quantiles of `sizes`."""
+    if len(sizes) < FEWEST_ROWS:
+        return np.inf
+    outer = min(max(TAIL_SHARE, TAIL_CELLS / len(sizes)), 0.1)
+    tails = np.array([min(10 * outer, 0.5), outer])
+    near, far = np.quantile(sizes, 1 - tails)
+    if near == 0:
+        return np.inf
+    points = stdtrit(1 / INDICES[:, None], 1 - tails / 2)
+    index, cells = np.interp(far / near, points[:, 1] / points[:, 0], INDICES), outer * len(sizes)
+    df = 1 / max((cells * index + PRESUMED_CELLS * PRESUMED_INDEX) / (cells + PRESUMED_CELLS), least_index)
+    return float(near * stdtrit(df, chance / 2) / stdtrit(df, tails[0] / 2))

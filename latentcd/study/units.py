@@ -1,0 +1,125 @@
+"""Common units for all experiments, and the further passes over their rows in those units."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from .design import Design
+from .encoding import Encoder
+from .experiment import Summary
+from .missing import Completion
+from .moments import Block, CovType, Rows, Study, Summand
+from .names import Name
+from .partial import Partial, centre
+from .passes import fold
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a worker needs in order to turn a chunk of experiment k into rows in standard units."""
+
+    encoders: Sequence[Encoder]
+    completions: Mapping[int, Completion]
+    means: Sequence[Floats]
+    units: Sequence[Floats]
+    unit_weight: float
+
+    def used(self) -> list[list[Name]]:
+        return [encoder.used() for encoder in self.encoders]
+
+    def in_standard_units(self, k: int, values: Floats) -> Floats:
+        """Encoded values less the experiment's means, unweighted and with their missing cells."""
+        return (values - self.means[k]) / self.units[k]
+
+    def rows(self, k: int, frame: pd.DataFrame) -> Rows:
+        values, weights, clusters, *_ = self.encoders[k](frame)
+        rows = centre(values.copy("K"), self.means[k], weights, clusters, self.encoders[k].clamped)
+        if k in self.completions:
+            rows = self.completions[k].influences(rows)
+        np.multiply(rows.values, 1 / (self.units[k] * np.sqrt(self.unit_weight)), out=rows.values)
+        return rows._replace(root=rows.root / np.sqrt(self.unit_weight))
+
+
+@dataclass(frozen=True)
+class RowPass:
+    """`Study.sum_rows`: rows held in memory are used as they are, and the others are read again."""
+
+    kept: dict[int, Rows]
+    unread: list[Any]
+    reading: Reading
+
+    def __call__(self, summand: Summand) -> list[tuple[Any, ...] | None]:
+        reading = self.reading
+
+        def work(k: int, frame: pd.DataFrame) -> tuple[Any, ...]:
+            return summand(k, reading.rows(k, frame))
+
+        totals: list[tuple[Any, ...] | None] = [None] * len(self.unread)
+        if len(self.kept) < len(totals):
+            totals = fold(self.unread, reading.used(), work, lambda a, b: tuple(map(operator.add, a, b)))
+        for k, rows in self.kept.items():
+            totals[k] = summand(k, rows)
+        return totals
+
+
+def standardise(
+    tables: Sequence[Any],
+    encoders: Sequence[Encoder],
+    partials: Sequence[Partial],
+    completions: Mapping[int, Completion],
+    scatter: Floats,
+    design: Design,
+    cov_type: CovType,
+) -> tuple[Study, Reading]:
+    """Put all blocks in common units, in which the weights average 1. Kept rows are rescaled in place."""
+    columns, count, width = encoders[0].columns, design.n_variables, len(scatter)
+    raw = [part.block for part in partials]
+    mass = np.array([block.weight for block in raw])
+    unit_weight = mass.sum() / sum(block.n for block in raw)
+    means = np.array([block.mean[:width] for block in raw])[design.has_means]
+    origin, between = np.zeros(width), np.zeros(width)
+    if len(means):
+        origin = means[0] + np.average(means - means[0], axis=0, weights=mass[design.has_means])
+        between = mass[design.has_means] @ (means - origin) ** 2
+    scale = np.sqrt(np.where(np.diag(scatter) > 0, np.diag(scatter), between) / mass.sum())
+    scale[scale == 0] = 1
+
+    blocks, all_units, kept = [], [], {}
+    for k, (part, block) in enumerate(zip(partials, raw, strict=True)):
+        own = np.sqrt(np.diag(block.against(slice(width, None))[:, width:]) / block.weight)
+        units = np.concatenate([scale, np.where(own > 0, own, 1)])
+        factor = 1 / (units * np.sqrt(unit_weight))
+        mean = np.nan_to_num(np.concatenate([block.mean[:width] - origin, 0 * own]) / units)
+        products = None if block.products is None else block.products * np.outer(factor, factor)
+        if part.rows is not None:
+            np.multiply(part.rows.values, factor, out=part.rows.values)
+            if isinstance(tables[k], pd.DataFrame):
+                kept[k] = part.rows._replace(root=part.rows.root / np.sqrt(unit_weight))
+        gaps = block.gaps and block.gaps._replace(
+            blur=block.gaps.blur / np.outer(scale[:count], scale[:count])
+        )
+        blocks.append(Block(block.n, block.weight / unit_weight, mean, products, block.rows, gaps))
+        all_units.append(units)
+
+    reading = Reading(encoders, completions, [block.mean for block in raw], all_units, unit_weight)
+    kept |= {k: reading.rows(k, tables[k]) for k in completions if isinstance(tables[k], pd.DataFrame)}
+    has_rows = np.array([not isinstance(table, Summary) for table in tables])
+    study = Study(
+        design=design,
+        blocks=blocks,
+        n_controls=width - count,
+        origin=origin[:count],
+        scale=scale[:count],
+        scatter=scatter / np.outer(scale, scale) / unit_weight,
+        cov_type=cov_type if has_rows.any() else "classical",
+        weighted=columns.weights is not None,
+        n_clusters=0 if columns.clusters is None else len(columns.clusters),
+        has_rows=has_rows,
+        sum_rows=RowPass(kept, [None if k in kept else table for k, table in enumerate(tables)], reading),
+    )
+    return study, reading
