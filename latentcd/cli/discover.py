@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from ..results.result import Result
     from ..study.loaded import LoadedStudy
 
-TABLES = ("edges", "confounders", "undetermined", "checks")
+TABLES = ("edges", "confounders", "undetermined", "checks", "total_only", "reliability")
+# Only the likelihood gives these.
+JOINT_TABLES = ("targets", "links")
 # These have a row for every pair. At 1,000 variables they, and result.json, take 500 MB.
 PAIR_TABLES = ("total_effects", "tests")
 MOST_FOR_ALL_PAIRS = 150
@@ -60,21 +62,37 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
 
     all_pairs = all_pairs or len(study.variables) <= MOST_FOR_ALL_PAIRS
     tables = (*TABLES, *(PAIR_TABLES if all_pairs else ()))
-    writers: dict[str, Callable[[Result], Any]] = {"report.html": _report, "graph.png": _picture}
-    writers |= {f"{table}.csv": attrgetter(table) for table in tables}
-    writers |= {"result.json": _saved} if all_pairs else {}
     if out is not None:
-        refuse_to_replace([out / name for name in writers], study.inputs)
+        refuse_to_replace(
+            [out / name for name in _writers((*tables, *JOINT_TABLES), all_pairs)], study.inputs
+        )
     result = discovery.discover(study, progress=on_terminal(), **fitting)
+    if result.estimate.posterior is not None:
+        tables += JOINT_TABLES
     if out is not None:
+        writers = _writers(tables, all_pairs)
         shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
         write_folder(out, {name: write(result) for name, write in shown}, inputs=study.inputs)
+        others = _writers((*PAIR_TABLES, *JOINT_TABLES), True).keys() - writers.keys()
+        if stale := sorted(name for name in others if (out / name).exists()):
+            click.echo(f"Not from this run: {', '.join(stale)} in {out}", err=True)
     if not all_pairs and (out or as_json):
         click.echo("The total effects, tests and result.json are large, and need --all-pairs.", err=True)
     if as_json:
-        print_json({**_overview(result), **{table: getattr(result, table) for table in tables}})
+        print_json({**_overview(result), **{table: _table(table, result) for table in tables}})
     else:
         click.echo(result.summary())
+
+
+def _writers(tables: tuple[str, ...], saved: bool) -> dict[str, Callable[["Result"], Any]]:
+    """How to make each file of ``--out``."""
+    writers: dict[str, Callable[[Result], Any]] = {"report.html": _report, "graph.png": _picture}
+    writers |= {f"{table}.csv": partial(_table, table) for table in tables}
+    return writers | ({"result.json": _saved} if saved else {})
+
+
+def _table(name: str, result: "Result") -> Any:
+    return result.reliability.reset_index() if name == "reliability" else getattr(result, name)
 
 
 def _overview(result: "Result") -> dict[str, Any]:

@@ -5,6 +5,7 @@ take no more than each error's whole variance. The thesis (end of Section 5.3) s
 of confounded pairs is fitted by weighted least squares with as few columns of Λ as its residuals allow, and
 then takes in the variables whose pairs with it were only partly detected. What it explains is subtracted
 before the next clique is taken. The search is greedy, since the least number of causes is a hard problem.
+The factors that the likelihood has fitted are subtracted first, so only what they leave is grouped.
 """
 
 from bisect import bisect_left
@@ -73,6 +74,12 @@ def group_confounders(estimate: Estimate, alpha: float) -> tuple[list[Group], In
     return sorted(groups, key=lambda group: -len(group.members)), np.argwhere(left & ~needed)
 
 
+def beyond_factors(estimate: Estimate, alpha: float) -> Mask:
+    """N x N: the confounded pairs that the fitted factors do not reach, or do not account for."""
+    search = _Search(estimate, alpha / 2)
+    return estimate.confounders.found & (search.open | ~search.in_factor)
+
+
 class _Search:
     """The correlations not yet explained (`rest`), their `precision`, and the pairs still `open`."""
 
@@ -90,6 +97,14 @@ class _Search:
         self.apart = (pairs.status == Status.EXCLUDED) & ~np.eye(len(known), dtype=bool)
         self.room = np.ones(len(known))
         self.familywise = -ndtri(level / max(known.sum(), 2))
+        self.in_factor = np.zeros_like(known)
+        if estimate.posterior is not None:
+            reached = estimate.posterior.loadings != 0
+            self.in_factor = reached @ reached.T
+            loadings = np.nan_to_num(estimate.posterior.loadings / spread[:, None])
+            self.rest -= (loadings @ loadings.T) * known
+            self.room -= (loadings**2).sum(1)
+            self.open &= ~self.in_factor | (self.precision * self.rest**2 > self.familywise**2)
 
     def strongest_first(self) -> Ints:
         pairs = np.argwhere(np.triu(self.open))

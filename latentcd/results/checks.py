@@ -11,6 +11,8 @@ from ..study.reduce import Labels
 
 MOST_EXPERIMENTS = 15
 MOST_FINDINGS = 3
+# For a result that does not say which tests could be made.
+UNRECORDED = "With one experiment per target they cannot show an off-target hit or a batch offset."
 # For each null: what its failure shows, and what may have caused it.
 FAILURES = {
     spread.NULL: (
@@ -68,11 +70,13 @@ def describe_checks(checks: Sequence[Check], labels: Labels) -> list[str]:
     overall, *rest = checks
     if pd.isna(overall.p_value):
         return [f"Not tested. {overall.reason}"]
-    note = [overall.reason] if overall.reason else []
     if not overall.failed:
         untested = [labels.experiments[check.experiment].name for check in rest if pd.isna(check.p_value)]
-        note += [f"Nothing could be tested in the experiments {listed(untested)}."] if untested else []
-        return [f"No sign that the experiments contradict one linear model ({_p(overall)}).", *note]
+        return [
+            f"The tests that could be made do not reject one linear model ({_p(overall)}).",
+            overall.reason or UNRECORDED,
+            *[f"Nothing could be tested in the experiments {listed(untested)}."] * bool(untested),
+        ]
     failed = sorted(
         (check for check in rest if check.failed), key=lambda check: (check.p_value, -check.statistic)
     )
@@ -89,7 +93,7 @@ def describe_checks(checks: Sequence[Check], labels: Labels) -> list[str]:
         sample = labels.experiments[k]
         lines.append(f"Experiment {sample.name} ({sample.action}; {_p(own[0])}): {findings}.")
         advice |= dict.fromkeys(FAILURES[check.null][1] for check in shown)
-    return [*lines, *advice, *note, "The table `checks` has more."]
+    return [*lines, *advice, *filter(None, [overall.reason]), "The table `checks` has more."]
 
 
 def _p(check: Check) -> str:

@@ -12,8 +12,10 @@ from ..estimators.estimate import Status, Tests
 from ..estimators.identification import find_inputs
 from ..graphs.order import closure
 from ..study.names import listed
-from .prose import Text
+from .hidden import fitted_factors
+from .prose import Text, joined
 from .reasons import reason
+from .tables import alternatives
 
 if TYPE_CHECKING:
     from .result import Result
@@ -21,6 +23,11 @@ if TYPE_CHECKING:
 MOST_PATHS = 6
 # Partial paths looked at before the search gives up; the rest is then reported as one sum.
 MOST_STEPS = 5000
+# By whether the design identifies the finding.
+BASES = {
+    True: "Basis: the design. The interventions and the knowledge identify it.",
+    False: "Basis: sparsity. It is the simplest account of the data, and a denser model could differ.",
+}
 
 
 def explain(result: "Result", a: int, b: int) -> Text:
@@ -29,6 +36,7 @@ def explain(result: "Result", a: int, b: int) -> Text:
     if reach[a, b] and not reach[b, a]:
         a, b = b, a
     sections = [_edge(result, a, b), _edge(result, b, a), _confounder(result, a, b)]
+    sections += [lines for lines in (_probabilities(result, a, b), _flaws(result, a, b)) if len(lines) > 1]
     return Text("\n\n".join("\n  ".join(lines) for lines in sections))
 
 
@@ -84,7 +92,10 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
         lines += _left(result, edges, at, unit, 0)
         kind = "Anderson-Rubin set" if at in edges.sets else "interval"
         lines.append(f"The {1 - result.setup.alpha:.4g} confidence {kind} is {found.confidence_set}.")
-    return [*lines, _verdict(result, edges, at, verdicts)]
+    lines.append(_verdict(result, edges, at, verdicts))
+    if estimate.posterior is not None and edges.found[at]:
+        lines.append(BASES[bool(estimate.posterior.edges_by_design[at])])
+    return lines
 
 
 def _confounder(result: "Result", a: int, b: int) -> list[str]:
@@ -114,7 +125,54 @@ def _confounder(result: "Result", a: int, b: int) -> list[str]:
         Status.FOUND: f"{names[a]} and {names[b]} share a hidden cause",
         Status.NOT_DETECTED: "no hidden cause was detected, which does not show that there is none",
     }
-    return [*lines, _verdict(result, tests, at, verdicts)]
+    lines.append(_verdict(result, tests, at, verdicts))
+    if estimate.posterior is not None and tests.found[at]:
+        lines.append(BASES[bool(estimate.posterior.pairs_by_design[at])])
+        factors = fitted_factors(estimate.posterior, names)
+        if shares := {name: row[a] * row[b] for name, row in factors.items() if row[a] and row[b]}:
+            lines.append(
+                f"Of what is left, {sum(shares.values()) * unit:.4g} is from {joined(shares)}, "
+                "which other variables share too."
+            )
+    if other := alternatives(estimate, result.setup).get((min(at), max(at))):
+        lines.append(f"Alternative: {other} would explain this as well as a hidden cause does.")
+    return lines
+
+
+def _probabilities(result: "Result", a: int, b: int) -> list[str]:
+    estimate, first, second = result.estimate, result.variables[a], result.variables[b]
+    if estimate.posterior is None:
+        return []
+    edges, confounders = estimate.evidence["probability"]
+    return [
+        "Probabilities, over the structures that fit",
+        f"Any link {estimate.posterior.linked[a, b]:.2f}; {first} -> {second} {edges[b, a]:.2f}; "
+        f"{second} -> {first} {edges[a, b]:.2f}; a hidden cause {confounders[a, b]:.2f}.",
+    ]
+
+
+def _flaws(result: "Result", a: int, b: int) -> list[str]:
+    """Noise in either reading, and what went wrong in an intervention on either variable."""
+    posterior, names, design = result.estimate.posterior, result.variables, result.setup.design
+    if posterior is None:
+        return []
+    lines = ["Flaws that bear on this pair, and were allowed for"]
+    lines += [
+        f"The reading of {names[i]} is noisy (reliability {share:.2f}). Effects are net of that noise."
+        for i in (a, b)
+        if (share := posterior.flaws.reliability[i]) < 1
+    ]
+    aimed = (~design.free | design.pushed)[:, [a, b]].any(1)
+    for target in posterior.targets:
+        if target.variable in (a, b) and aimed[target.experiment]:
+            name, where = names[target.variable], result.setup.labels.experiments[target.experiment].name
+            if target.found and not target.named:
+                lines.append(f"Experiment {where} also moved {name} directly, which is no part of an edge.")
+            elif target.masked:
+                lines.append(f"Experiment {where} moved {name}, but its reading does not show the change.")
+            elif not target.found:
+                lines.append(f"Experiment {where} did not detectably move its target {name}.")
+    return lines
 
 
 def _ruled_out(result: "Result", *affected: int) -> str:
@@ -125,13 +183,12 @@ def _ruled_out(result: "Result", *affected: int) -> str:
 
 
 def _left(result: "Result", tests: Tests, at: tuple[int, int], unit: float, side: int) -> list[str]:
-    evidence = [
-        f"{key.replace('_', ' ')} {arrays[side][at]:.3g}" for key, arrays in result.estimate.evidence.items()
-    ]
+    further = result.estimate.evidence if result.estimate.posterior is None else {}
+    evidence = [f"{key.replace('_', ' ')} {arrays[side][at]:.3g}" for key, arrays in further.items()]
     return [
         f"Left: {tests.estimate[at] * unit:.4g}, with standard error {tests.std_error[at] * unit:.3g} "
         f"(p = {tests.p_value[at]:.2g}, adjusted {tests.q_value[at]:.2g}).",
-        *([f"Weighed against the pair's other readings: {', '.join(evidence)}."] if evidence else []),
+        *([f"Weighed against the other accounts of this pair: {', '.join(evidence)}."] if evidence else []),
     ]
 
 

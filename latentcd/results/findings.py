@@ -1,7 +1,7 @@
 """The small description of a graph that every drawing and export starts from."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 import pandas as pd
@@ -39,6 +39,32 @@ class Tables:
     undetermined: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What `Findings` may hold beyond their tables, as the attribute ``extras``. Numbers are in data units.
+
+    Attributes
+    ----------
+    linked
+        The pairs that are linked, although it is undetermined how.
+    factors
+        For each hidden cause of many variables, its loading on those that it reaches.
+    by_factors
+        The confounded pairs that the factors account for in full.
+    noise
+        The variance of the noise in each noisy reading.
+    """
+
+    linked: frozenset[frozenset[Name]] = frozenset()
+    factors: Mapping[str, Mapping[Name, float]] = field(default_factory=dict)
+    by_factors: frozenset[frozenset[Name]] = frozenset()
+    noise: Mapping[Name, float] = field(default_factory=dict)
+
+
+def extras_of(findings: Findings) -> Extras:
+    return getattr(findings, "extras", Extras())
+
+
 class Link(NamedTuple):
     """One row of the findings. An edge runs from `first` to `second`; `details` has no missing values."""
 
@@ -53,19 +79,39 @@ class Link(NamedTuple):
         return self.kind if self.found else f"undetermined {self.kind}"
 
     @property
+    def pair(self) -> frozenset[Name]:
+        return frozenset((self.first, self.second))
+
+    @property
+    def by_sparsity(self) -> bool:
+        return self.details.get("basis") == "sparsity"
+
+    @property
+    def linked(self) -> bool:
+        """Whether it is undetermined, but belongs to a pair that is linked in some way."""
+        return self.details.get("linked", False)
+
+    @property
     def size(self) -> float | None:
         """An edge's coefficient or a confounder's correlation, if there is one."""
         return self.details.get("estimate" if self.kind == "edge" else "correlation")
 
 
-def links(findings: Findings, *, undetermined: bool = True) -> Iterator[Link]:
-    """The edges, the confounders, and then what is undetermined."""
+def links(findings: Findings, *, undetermined: bool = True, factors: bool = True) -> Iterator[Link]:
+    """The edges, the confounders, and then what is undetermined.
+
+    Without `factors`, the pairs that those account for are left out, for a caller that shows the factors.
+    """
+    extras = extras_of(findings)
     for row in _records(findings.edges):
         yield Link("edge", True, row.pop("cause"), row.pop("effect"), row)
     for row in _records(findings.confounders):
-        yield Link("confounder", True, row.pop("var1"), row.pop("var2"), row)
+        link = Link("confounder", True, row.pop("var1"), row.pop("var2"), row)
+        if factors or link.pair not in extras.by_factors:
+            yield link
     for row in _records(findings.undetermined) if undetermined else ():
-        yield Link(row.pop("kind"), False, row.pop("var1"), row.pop("var2"), row)
+        link = Link(row.pop("kind"), False, row.pop("var1"), row.pop("var2"), row)
+        yield link._replace(details={**row, "linked": True}) if link.pair in extras.linked else link
 
 
 def respelled(names: Sequence[Name], spell: Callable[[str], str] = str) -> dict[Name, str]:
@@ -93,4 +139,6 @@ def unused(text: str, taken: Any) -> str:
 
 def _records(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for row in table.to_dict("records"):
+        if row.get("alternative") == "":
+            del row["alternative"]
         yield {key: value for key, value in row.items() if value is not None and value == value}

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
-from ..arrays import Floats
-from ..estimators.estimate import Estimate
+from ..arrays import Floats, Ints
+from ..estimators.estimate import Estimate, Posterior
 from ..estimators.factors import Group, group_confounders
 from ..study.names import Name, listed
 
 COLUMNS = ["hidden", "variable", "loading", "std_error", "correlation", "identified", "note"]
+# A statistic, its degrees of freedom and its p-value.
+Test = tuple[float, int, float]
+UNTESTED: Test = (np.nan, 0, np.nan)
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,8 @@ class HiddenCause:
     `loadings` has a row per variable: the direct effect on it in the data's units (`loading`), its
     `std_error`, and the `correlation` with the variable's error. All signs can be reversed together. They are
     NaN unless `identified`, and `note` says why. `statistic`, `df` and `p_value` test the null that the cause
-    accounts for the correlations among its variables; `p_value` is NaN where there are too few to test.
+    accounts for the correlations among its variables; `p_value` is NaN where there are too few to test,
+    and for a factor that the likelihood fitted.
     """
 
     name: str
@@ -42,8 +48,9 @@ class HiddenCause:
 
 @dataclass(frozen=True)
 class HiddenCauses:
-    """As few hidden causes as explain the confounded pairs: a sequence of `HiddenCause`, largest first.
+    """As few hidden causes as explain the confounded pairs: a sequence of `HiddenCause`.
 
+    The factors that the likelihood fitted come first, and then the others, largest first.
     `weak_pairs` lists the confounded pairs that fit into no larger cause and are too weak to demand one of
     their own. `undetermined` counts the pairs on which the experiments are silent.
     """
@@ -81,36 +88,84 @@ class HiddenCauses:
 
 
 def hidden_causes(estimate: Estimate, variables: Sequence[Name], scale: Floats, alpha: float) -> HiddenCauses:
-    """Group the confounded pairs of `estimate`, and label the groups."""
+    """The fitted factors, and then the groups of the confounded pairs that they leave."""
     groups, weak = group_confounders(estimate, alpha)
-    spread = scale * np.sqrt(estimate.variances)
-    prefix = "H"
-    while any(str(name).startswith(prefix) and str(name)[len(prefix) :].isdigit() for name in variables):
-        prefix += "_"
+    spread, unused = np.sqrt(estimate.variances), _labels(variables)
     causes: list[HiddenCause] = []
+
+    def add(members: Ints, labels: list[str], numbers: Floats | None, test: Test, note: str) -> None:
+        """`numbers` holds the members' loadings and errors in standard units, if they are identified."""
+        names, table = tuple(variables[i] for i in members), np.full((len(members), 3), np.nan)
+        if numbers is not None:
+            table = np.column_stack([*(numbers * scale[members]), numbers[0] / spread[members]])
+        loadings = pd.DataFrame(table, pd.Index(names, name="variable", tupleize_cols=False), COLUMNS[2:5])
+        causes.extend(
+            HiddenCause(label, names, loadings, numbers is not None, *test, note) for label in labels
+        )
+
+    if (posterior := estimate.posterior) is not None:
+        for members, columns in _by_reach(posterior):
+            labels = [next(unused) for _ in columns]
+            if len(columns) > 1:
+                add(members, labels, None, UNTESTED, _rotated(labels))
+            else:
+                fitted = np.array([posterior.loadings, posterior.loading_errors])[:, members, columns[0]]
+                add(members, labels, fitted, UNTESTED, "It was fitted as a factor, together with the edges.")
     for group in groups:
-        order = np.argsort(group.members)
-        members = group.members[order]
-        names = tuple(variables[i] for i in members)
-        numbers = np.full((len(names), 3), np.nan)
+        order, numbers = np.argsort(group.members), None
+        members, labels = group.members[order], [next(unused) for _ in range(group.rank)]
         if group.std_errors is not None:
-            sizes, errors = group.loadings[order, 0], group.std_errors[order]
-            numbers = np.column_stack([sizes * spread[members], errors * spread[members], sizes])
-        index = pd.Index(names, name="variable", tupleize_cols=False)
-        labels = [f"{prefix}{len(causes) + 1 + f}" for f in range(group.rank)]
-        test = (group.statistic, group.df, group.p_value)
-        loadings, note = pd.DataFrame(numbers, index, COLUMNS[2:5]), _note(group, labels)
-        causes += [HiddenCause(label, names, loadings, group.identified, *test, note) for label in labels]
+            numbers = np.array([group.loadings[order, 0], group.std_errors[order]]) * spread[members]
+        add(members, labels, numbers, (group.statistic, group.df, group.p_value), _note(group, labels))
     pairs = tuple((variables[i], variables[j]) for i, j in weak)
     return HiddenCauses(tuple(causes), pairs, int(np.triu(estimate.confounders.undetermined, 1).sum()))
 
 
+def fitted_factors(posterior: Posterior, variables: Sequence[Name]) -> dict[str, Floats]:
+    """Each factor's N loadings in standard units, by the name that `hidden_causes` gives it.
+
+    Factors that reach the same variables can be rotated at will. They are given in the rotation in which
+    each skips one more variable than the last, so that a model with these zeros is identified.
+    """
+    factors: dict[str, Floats] = {}
+    unused = _labels(variables)
+    for _, columns in _by_reach(posterior):
+        loadings = posterior.loadings[:, columns].T
+        if len(columns) > 1:
+            _, triangle, pivots = qr(loadings, mode="economic", pivoting=True)
+            loadings = triangle[:, np.argsort(pivots)]
+        factors |= {next(unused): row for row in loadings}
+    return factors
+
+
+def _by_reach(posterior: Posterior) -> list[tuple[Ints, list[int]]]:
+    """Each set of variables that a factor reaches, largest first, with the factors that reach just those."""
+    columns: dict[tuple[int, ...], list[int]] = {}
+    for f, loadings in enumerate(posterior.loadings.T):
+        columns.setdefault(tuple(np.flatnonzero(loadings)), []).append(f)
+    return [
+        (np.array(members), columns[members]) for members in sorted(columns, key=len, reverse=True) if members
+    ]
+
+
+def _labels(variables: Sequence[Name]) -> Iterator[str]:
+    """H1, H2 and so on, unless a variable has such a name."""
+    prefix = "H"
+    while any(str(name).startswith(prefix) and str(name)[len(prefix) :].isdigit() for name in variables):
+        prefix += "_"
+    return (f"{prefix}{number}" for number in count(1))
+
+
+def _rotated(labels: list[str]) -> str:
+    return (
+        f"These variables need {len(labels)} causes ({labels[0]} to {labels[-1]}). Any rotation of those "
+        "fits as well, so neither the loadings nor which cause reaches which variable is identified."
+    )
+
+
 def _note(group: Group, labels: list[str]) -> str:
     if group.rank > 1:
-        return (
-            f"These variables need {group.rank} causes ({labels[0]} to {labels[-1]}). Any rotation of those "
-            "fits as well, so neither the loadings nor which cause reaches which variable is identified."
-        )
+        return _rotated(labels)
     if len(group.members) == 2:
         return (
             "With two variables only the product of the loadings is identified: it is the pair's covariance."

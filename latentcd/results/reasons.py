@@ -19,7 +19,8 @@ REASONS: dict[int, str] = {
     Status.NEVER_TOGETHER: "no experiment leaves both {a} and {b} free",
     Status.WEAK: "the instruments or interventions for {a} are too weak, or disagree: the Anderson-Rubin set "
     "for its effect on {b} is unbounded or empty",
-    Status.AMBIGUOUS: "{a} and {b} are linked, but there are too few rows to tell in what way",
+    Status.AMBIGUOUS: "{a} and {b} are linked, but several structures fit alike: the rows are too few, or no "
+    "experiment tells them apart",
     Status.TOO_FEW: "there are too few rows or clusters to estimate the noise, so the test is withheld",
 }
 NO_BASELINE = "no experiment without the intervention on {a} leaves {b} free to compare with"

@@ -20,6 +20,10 @@ from .details import Details, StoredDetails
 from .effect import ConfidenceSet, Effect
 from .explanation import explain
 from .exports import GraphExports
+from .extras import find_extras
+from .findings import Extras
+from .hidden import HiddenCauses, hidden_causes
+from .posterior import links_table, reliability_series, targets_table
 from .prose import Text, counted
 from .reasons import reason, undetermined_table
 from .setup import Setup
@@ -34,7 +38,6 @@ if TYPE_CHECKING:
 
     from ..planning.next_step import NextExperiment
     from ..study.experiment import Experiment, Kind
-    from .hidden import HiddenCauses
     from .prediction import Prediction
     from .semopy import Refit
 
@@ -73,12 +76,19 @@ class Result(GraphExports):
 
     @cached_property
     def edges(self) -> pd.DataFrame:
-        """The direct effects found: cause, effect, estimate, std_error, ci_low, ci_high, p_value, q_value."""
-        return tables.effects_table(self.estimate.edges, self.setup, self.estimate.edges.found)
+        """The direct effects found: cause, effect, estimate, std_error, ci_low, ci_high, p_value, q_value.
+
+        `basis` is ``"design"`` where the interventions and knowledge identify the edge, and ``"sparsity"``
+        where it is the simplest account of the data, from which a denser model could differ.
+        """
+        return tables.edges_table(self.estimate, self.setup)
 
     @cached_property
     def confounders(self) -> pd.DataFrame:
-        """The confounded pairs found: var1, var2, covariance, correlation, std_error, p_value, q_value."""
+        """The confounded pairs found: var1, var2, covariance, correlation, std_error, p_value, q_value.
+
+        `basis` is as in `edges`. `alternative` is empty, or names a flaw that explains the pair as well.
+        """
         return tables.confounders_table(self.estimate, self.setup)
 
     @cached_property
@@ -89,8 +99,46 @@ class Result(GraphExports):
 
     @cached_property
     def total_effects(self) -> pd.DataFrame:
-        """Every identified total effect, significant or not, in the columns of `edges`."""
+        """Every identified total effect, significant or not, in the columns of `edges` but `basis`."""
         return tables.effects_table(self.totals, self.setup, ~np.isnan(self.totals.estimate))
+
+    @cached_property
+    def total_only(self) -> pd.DataFrame:
+        """The significant rows of `total_effects` whose direct effect is undetermined."""
+        open_ = self.estimate.edges.undetermined
+        totals = self.totals if open_.any() else self.estimate.edges  # Spares computing them for no row.
+        return tables.effects_table(totals, self.setup, totals.found & open_)
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        """What each experiment moved: experiment, variable, named, estimate, std_error, q_value, decision.
+
+        There is a row for each named target, ``"found"`` if it really moved, and for each other variable that
+        was found to be moved directly. `masked` marks a target whose own reading does not show the change
+        that its effects show. Only ``method="joint"`` gives this table.
+        """
+        return targets_table(self.estimate, self.setup)
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        """Each pair's probabilities: var1, var2, linked, forward (var1 -> var2), backward, confounded.
+
+        Only ``method="joint"`` gives this table.
+        """
+        return links_table(self.estimate, self.setup)
+
+    @cached_property
+    def reliability(self) -> pd.Series:
+        """The share of each reading's variance that is not noise: estimated, stated, or presumed to be 1.
+
+        It is NaN where other readings are noisy and the study cannot tell this one's noise from its error.
+        """
+        return reliability_series(self.estimate, self.setup)
+
+    @cached_property
+    def extras(self) -> Extras:
+        """What pictures and exports show beyond the tables."""
+        return find_extras(self)
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -173,10 +221,8 @@ class Result(GraphExports):
         """The design as understood, the rows used and left out, the method, the findings and the checks."""
         return summarise(self)
 
-    def hidden_causes(self) -> "HiddenCauses":
-        """As few hidden causes as explain the confounded pairs, with loadings where they are identified."""
-        from .hidden import hidden_causes
-
+    def hidden_causes(self) -> HiddenCauses:
+        """The fitted factors, and as few further hidden causes as explain the confounded pairs."""
         return hidden_causes(self.estimate, self.variables, self.setup.scale, self.setup.alpha)
 
     def predict(self, do: Mapping[Any, float]) -> "Prediction":
@@ -193,11 +239,18 @@ class Result(GraphExports):
 
         return predict(self, do)
 
-    def to_semopy(self, *, undetermined: bool = True) -> "semopy.Model":
-        """The graph as an unfitted semopy model, with the names of `lavaan_names`."""
+    def to_semopy(self, *, undetermined: bool = True, standardised: bool = True) -> "semopy.Model":
+        """The graph as an unfitted semopy model, with the names of `lavaan_names`.
+
+        The variance of a noisy reading's noise is fixed. It is that for `standardised` data, on which semopy
+        works best, or else for the data's own units.
+        """
         from .semopy import to_semopy
 
-        return to_semopy(self, undetermined)
+        noise = self.extras.noise
+        if standardised:
+            noise = {name: 1 - self.reliability.iloc[self.position(name)] for name in noise}
+        return to_semopy(self, undetermined, noise)
 
     def refit(self, data: "pd.DataFrame | Experiment", *, undetermined: bool = True) -> "Refit":
         """Fit the graph to passive `data` with semopy, for its estimates there and the fit indices.

@@ -1,4 +1,4 @@
-"""A result on one page: failed checks first, then the design as understood, the findings and the caveats."""
+"""A result on one page: failed checks, what was learned, the design, the findings, flaws and caveats."""
 
 from dataclasses import dataclass
 from html import escape
@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..estimators.estimate import Status
+from ..estimators.identification import find_inputs
 from ..study.names import listed
 from .checks import describe_checks
-from .prose import Text, counted
-from .reasons import undetermined_table
+from .flaws import NONE_FOUND, describe_flaws, flaws_in_brief
+from .prose import Text, counted, joined
+from .unsettled import describe_gaps, linked_pairs, suggest_experiment
 
 if TYPE_CHECKING:
     from .result import Result
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 MOST_ROWS = 30
 # Diagnostics are spelled out for at most this many coefficients; more are left to `Result.diagnostics`.
 MOST_DIAGNOSED = 6
+DOES_NOT_FIT = "THE MODEL DOES NOT FIT"
+# A column is left out of the summary if every row has this.
+USUAL = {"basis": "design", "alternative": ""}
 METHODS = {
     "paths": "the thesis's tests of differences along the partial order",
     "iv": "two-stage least squares for every equation",
@@ -70,20 +75,57 @@ def _number(value: float) -> str:
 
 
 def summarise(result: "Result") -> Summary:
-    setup = result.setup
-    failed = any(check.failed for check in result.details.checks)
-    verdict = tuple(describe_checks(result.details.checks, setup.labels))
-    fit = Section("THE MODEL DOES NOT FIT" if failed else "Fit of the model", verdict)
-    notes = (*_caveats(result), *setup.notes)
-    sections = [
-        design_section(result),
-        _listing("Direct effects found", result.edges, "edges"),
-        _listing("Pairs that share a hidden cause", result.confounders, "confounders"),
-        _undetermined(result),
-        *_diagnostics(result),
+    findings = [
+        _findings("Direct effects found", result.edges, "edges"),
+        _findings("Pairs that share a hidden cause", result.confounders, "confounders"),
     ]
-    sections.insert(0 if failed else len(sections), fit)
-    return Summary.of([*sections, *([Section("Notes", notes)] if notes else [])])
+    if len(result.total_only):
+        title = "Total effects found, where the direct effect is undetermined"
+        findings.insert(1 if len(result.edges) else 0, _findings(title, result.total_only, "total_only"))
+    checks = check_sections(result)
+    alarm = [checks.pop(0)] if checks[0].title == DOES_NOT_FIT else []
+    first = [Section("In short", tuple(headlines(result))), design_section(result)]
+    return Summary.of([*alarm, *first, *findings, *flaw_sections(result), _undetermined(result), *checks])
+
+
+def headlines(result: "Result") -> list[str]:
+    """What was learned, and then what qualifies it."""
+    edges, pairs, totals = result.edges, result.confounders, result.total_only
+    counts = {
+        "direct effect": len(edges),
+        "total effect": len(totals),
+        "confounded pair": len(pairs),
+        "link": np.triu(linked_pairs(result.estimate)).sum(),
+    }
+    endings = {"total effect": " that may or may not be direct", "link": " of undetermined kind"}
+    found = joined(counted(count, noun) + endings.get(noun, "") for noun, count in counts.items() if count)
+    lines = [f"Found {found}." if found else "No effect and no hidden cause was found."]
+    if result.estimate.edges.undetermined.any() or result.estimate.confounders.undetermined.any():
+        lines[0] += " Some links are undetermined, and may or may not be there."
+    if sparse := sum((table["basis"] == "sparsity").sum() for table in (edges, pairs)):
+        lines.append(
+            f"Sparsity, and not the design, is the basis of {sparse:,} of them: the simplest account of the "
+            "data, from which a denser model could differ."
+        )
+    return lines + flaws_in_brief(result)
+
+
+def flaw_sections(result: "Result") -> list[Section]:
+    """The flaws of the experiments, if the method looks for any."""
+    if flaws := describe_flaws(result):
+        return [Section("Flaws found and allowed for", tuple(flaw.sentence for flaw in flaws))]
+    return [] if result.estimate.posterior is None else [Section("Flaws found: none", (NONE_FOUND,))]
+
+
+def check_sections(result: "Result") -> list[Section]:
+    """The diagnostics, the tests of fit, which come first if they failed, and the notes."""
+    failed = any(check.failed for check in result.details.checks)
+    verdict = tuple(describe_checks(result.details.checks, result.setup.labels))
+    sections = _diagnostics(result)
+    sections.insert(
+        0 if failed else len(sections), Section(DOES_NOT_FIT if failed else "Fit of the model", verdict)
+    )
+    return [*sections, Section("Notes", (*_caveats(result), *result.setup.notes))]
 
 
 def design_section(result: "Result") -> Section:
@@ -107,6 +149,10 @@ def design_section(result: "Result") -> Section:
         f"Errors: {errors}. False discovery rate: {setup.alpha:g}.",
     ]
     lines += result.estimate.notes
+    if inputs := [labels.variables[i] for i in np.flatnonzero(find_inputs(setup.design))]:
+        lines.append(
+            f"Inputs, which every experiment sets, so that their causes play no part: {listed(inputs, 20)}."
+        )
     if labels.controls:
         lines.append(f"Controls: {listed(labels.controls, 20)}.")
     if labels.weights is not None:
@@ -127,7 +173,10 @@ def design_section(result: "Result") -> Section:
     return Section("Design as understood", tuple(lines), table)
 
 
-def _listing(title: str, table: pd.DataFrame, attribute: str) -> Section:
+def _findings(title: str, table: pd.DataFrame, attribute: str) -> Section:
+    table = table.drop(
+        columns=[name for name, usual in USUAL.items() if name in table and table[name].eq(usual).all()]
+    )
     if len(table) <= MOST_ROWS:
         return Section(f"{title}: {len(table)}", table=table)
     line = f"The {MOST_ROWS} most significant; the table `{attribute}` has them all."
@@ -137,15 +186,12 @@ def _listing(title: str, table: pd.DataFrame, attribute: str) -> Section:
 def _undetermined(result: "Result") -> Section:
     edges, confounders = result.estimate.edges, result.estimate.confounders
     counts = int(edges.undetermined.sum()), int(np.triu(confounders.undetermined).sum())
-    table = undetermined_table(
-        edges.status, edges.blame, confounders.status, confounders.blame, result.variables, MOST_ROWS // 3
-    )
-    lines = [
-        f"{a} {'->' if kind == 'edge' else '<->'} {b}: {why}."
-        for kind, a, b, why in table.itertuples(index=False)
-    ]
-    if len(table) < sum(counts):
-        lines.append(f"The table `undetermined` has {sum(counts) - len(table):,} more.")
+    lines = describe_gaps(result.estimate, result.variables)
+    if lines:
+        advice = suggest_experiment(result.estimate, result.setup.design, result.variables)
+        lines += filter(
+            None, [advice, "The table `undetermined` has each link, and `next_experiment()` plans for them."]
+        )
     return Section(
         f"Undetermined: {counted(counts[0], 'edge')} and {counted(counts[1], 'confounder')}", tuple(lines)
     )

@@ -1,5 +1,6 @@
 """The estimators' arrays as tables with the user's names, in the data's units."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -38,7 +39,8 @@ def decision(status: int) -> str:
     return DECISIONS.get(Status(status), "undetermined")
 
 
-def _names(setup: Setup, at: Ints) -> pd.Index:
+def names_at(setup: Setup, at: Ints) -> pd.Index:
+    """The names of the variables at these positions."""
     return pd.Index(list(setup.labels.variables), tupleize_cols=False).take(at)
 
 
@@ -69,8 +71,8 @@ def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
                 low[row], high[row] = (accepted[0][0], accepted[-1][1]) if accepted else (np.nan, np.nan)
     return pd.DataFrame(
         {
-            "cause": _names(setup, causes),
-            "effect": _names(setup, effects),
+            "cause": names_at(setup, causes),
+            "effect": names_at(setup, effects),
             "estimate": tests.estimate[at] * unit,
             "std_error": tests.std_error[at] * unit,
             "ci_low": low * unit,
@@ -79,6 +81,30 @@ def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
             "q_value": tests.q_value[at],
         }
     )
+
+
+def edges_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+    """The direct effects found, with what each rests on."""
+    found, posterior = estimate.edges.found, estimate.posterior
+    by_design = found if posterior is None else posterior.edges_by_design
+    return effects_table(estimate.edges, setup, found).assign(basis=_basis(by_design.T[found.T]))
+
+
+def _basis(by_design: Mask) -> pd.Series:
+    return pd.Series(np.where(by_design, "design", "sparsity"), dtype=str)
+
+
+def alternatives(estimate: Estimate, setup: Setup) -> dict[tuple[int, int], str]:
+    """For each pair that has any, the other accounts of its covariance that fit as well."""
+    found = defaultdict(list)
+    for other in estimate.posterior.alternatives if estimate.posterior else ():
+        name, where = setup.labels.variables[other.variable], setup.labels.experiments[other.experiment].name
+        found[min(other.first, other.second), max(other.first, other.second)].append(
+            f"noise in {name!r}"
+            if other.experiment < 0
+            else f"experiment {where} acting on {name!r} or its reading"
+        )
+    return {pair: " or ".join(texts) for pair, texts in found.items()}
 
 
 def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
@@ -90,15 +116,19 @@ def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     ranked = np.argsort(-abs(correlation), kind="stable")
     at = first, second = first[ranked], second[ranked]
     unit = setup.scale[first] * setup.scale[second]
+    by_design = tests.found if estimate.posterior is None else estimate.posterior.pairs_by_design
+    others = alternatives(estimate, setup)
     return pd.DataFrame(
         {
-            "var1": _names(setup, first),
-            "var2": _names(setup, second),
+            "var1": names_at(setup, first),
+            "var2": names_at(setup, second),
             "covariance": tests.estimate[at] * unit,
             "correlation": correlation[ranked],
             "std_error": tests.std_error[at] * unit,
             "p_value": tests.p_value[at],
             "q_value": tests.q_value[at],
+            "basis": _basis(by_design[at]),
+            "alternative": pd.Series([others.get(pair, "") for pair in zip(*at, strict=True)], dtype=str),
         }
     )
 
@@ -119,8 +149,8 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
         )
         columns = {
             "stage": pd.Series(name, index=range(len(first)), dtype=str),
-            "var1": _names(setup, first),
-            "var2": _names(setup, second),
+            "var1": names_at(setup, first),
+            "var2": names_at(setup, second),
             "observed": observed[at] * unit,
             "explained": (observed[at] - tests.estimate[at]) * unit,
             "difference": tests.estimate[at] * unit,

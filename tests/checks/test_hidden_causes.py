@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from posteriors import exact_result, with_posterior
 
 import latentcd as lcd
 
@@ -114,3 +115,30 @@ def test_a_weak_member_joins_although_few_of_its_pairs_are_detected():
     result = lcd.discover(model.run_exact(design(model), 1000), method="iv")
     assert 0 < (result.confounders["var2"] == "e").sum() < 4
     assert members(result.hidden_causes()) == ["abcde"]
+
+
+def with_factors(model, *factors):
+    result = exact_result(model, 10**5)
+    loadings = np.array([[factor.get(name, 0.0) for factor in factors] for name in model.variables])
+    loadings /= result.setup.scale[:, None]
+    return with_posterior(result, loadings=loadings, loading_errors=0.1 * abs(loadings))
+
+
+def test_a_fitted_factor_is_reported_and_only_what_it_leaves_is_grouped():
+    others = [{"a": 1, "b": 1}, {"e": 0.6, "f": 1, "g": -1}]
+    result = with_factors(with_causes(FIVE, *others, edges={("a", "b"): 20.0}), FIVE)
+    factor, *rest = result.hidden_causes()
+    assert (factor.name, factor.variables, members(rest)) == ("H1", tuple(FIVE), ["ab", "efg"])
+    np.testing.assert_allclose(factor.loadings["loading"], list(FIVE.values()))
+    np.testing.assert_allclose(factor.loadings["std_error"], 0.1 * np.abs(list(FIVE.values())))
+    assert factor.loadings.loc["c", "correlation"] == pytest.approx(1.3 / np.hypot(1.3, 1))
+    assert len(result.extras.by_factors) == 9
+    assert frozenset("ab") not in result.extras.by_factors
+
+
+def test_fitted_factors_behind_the_same_variables_have_no_loadings():
+    rng = np.random.default_rng(0)
+    factors = [dict(zip("abcdefg", rng.uniform(0.3, 1.5, 7), strict=True)) for _ in "12"]
+    causes = with_factors(with_causes(*factors), *factors).hidden_causes()
+    assert members(causes) == ["abcdefg"] * 2
+    assert causes.table["loading"].isna().all()

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from posteriors import exact_result, with_posterior
 
 import latentcd as lcd
 
@@ -76,3 +78,54 @@ def test_what_cannot_be_refitted_is_refused():
         found(MODEL).refit(MODEL.sample(50, rng=0).data.drop(columns="alone"))
     with pytest.raises(ValueError, match="undetermined=False"):
         lcd.discover(MODEL.exact(randomized="in")).refit(MODEL.exact())
+
+
+def flawed_system(factors):
+    """A result with factors and two noisy readings, and the exact covariance of its passive readings."""
+    names, noise = [*"abcdefg", "alone"], np.array([0, 40.0, 0, 0, 0, 0, 0, 0.3])
+    loadings = np.array([[0.9, -7, 1.3, 0.5, 0.8, 0.6, 1, 0], [0.2, 9, -0.4, 1.1, 0.7, -0.6, 0.3, 0]]).T[
+        :, :factors
+    ]
+    omega = loadings @ loadings.T + np.diag([1, 100, 1, 1, 1, 1, 1, 1])
+    omega[[3, 4], [4, 3]] += 0.4
+    edges = lcd.LinearSEM({("a", "b"): 5.0, ("b", "c"): 0.06}, variables=names).B
+    result = exact_result(lcd.LinearSEM.from_matrices(edges, omega, variables=names), 10**5)
+    response, scale = np.linalg.inv(np.eye(8) - edges), result.setup.scale
+    covariance = pd.DataFrame(response @ omega @ response.T + np.diag(noise), names, names)
+    flaws = {"noise": noise / scale**2, "reliability": 1 - noise / np.diag(covariance)}
+    standard = loadings / scale[:, None]
+    return with_posterior(result, flaws=flaws, loadings=standard, loading_errors=0 * standard), covariance
+
+
+@pytest.mark.parametrize(("factors", "df"), [(1, 36 - 18), (2, 36 - 24)])
+def test_factors_are_latent_and_noisy_readings_are_indicators(factors, df):
+    result, covariance = flawed_system(factors)
+    refit = result.refit(lcd.Experiment.from_covariance(covariance, 1000))
+    assert (refit.fit["df"], refit.fit["chi2"]) == (df, pytest.approx(0, abs=1e-5))
+    table = refit.estimates.set_index(["kind", "var1", "var2"]).sort_index()
+    assert table.loc[("edge", "b", "c"), "estimate"] == pytest.approx(0.06, rel=1e-3)
+    assert table.loc[("variance", "b", "b"), "estimate"] == pytest.approx(100, rel=1e-3)
+    assert table.loc["confounder", "estimate"].to_dict() == {("d", "e"): pytest.approx(0.4, rel=1e-2)}
+    np.testing.assert_allclose(table["estimate"], table["experimental"], rtol=1e-2, atol=1e-3)
+
+
+def test_semopy_gets_the_noise_in_the_units_asked_for():
+    result, covariance = flawed_system(1)
+    spread = np.sqrt(np.diag(covariance))
+    for standardised, matrix in ((True, covariance / np.outer(spread, spread)), (False, covariance)):
+        model = result.to_semopy(standardised=standardised)
+        model.load(cov=matrix, n_samples=1000)
+        at = model.vars["observed"].index("b")
+        assert model.mx_theta[at, at] / matrix.loc["b", "b"] == pytest.approx(40 / covariance.loc["b", "b"])
+    with pytest.raises(ValueError, match="'b', 'alone' varies less than the noise"):
+        result.refit(lcd.Experiment.from_covariance(covariance / 100, 1000))
+
+
+def test_a_factor_that_passive_data_cannot_tell_from_an_edge_is_refused():
+    model = lcd.LinearSEM(
+        {("a", "b"): 0.5}, {("a", "b"): 0.25, ("a", "c"): 0.25, ("b", "c"): 0.25}, variables=[*"abcd"]
+    )
+    result = exact_result(model)
+    loadings = (np.array([0.5, 0.5, 0.5, 0]) / result.setup.scale)[:, None]
+    with pytest.raises(ValueError, match="'H1 -> a', 'a -> b'"):
+        with_posterior(result, loadings=loadings, loading_errors=0 * loadings).refit(model.exact(n=100))

@@ -46,7 +46,7 @@ def test_markup_adds_no_element_and_the_page_needs_nothing_else(tmp_path):
 def test_what_is_undetermined_is_told_once(partial, tmp_path):
     text = Page(partial, tmp_path).text
     assert "The experiments do not tell how much of it is direct. Raising x by 1 raises y" in text
-    assert "m → y" in text
+    assert "(m -> y)" in text
     assert text.count("Design as understood") == 1
     assert "Direct effects found" not in text
 
@@ -59,3 +59,17 @@ def test_a_failed_check_comes_before_the_findings(tmp_path):
     ]
     text = Page(lcd.discover(study), tmp_path).text
     assert text.index("does not fit") < text.index("direct effect")
+
+
+def test_flaws_and_bases_are_on_the_page(flawed, tmp_path):
+    page = Page(flawed, tmp_path)
+    assert "g" not in {tag for tag, _ in page.tags}
+    assert page.text.count("rests on sparsity") == 2
+    for words in (
+        "Batch offsets: each reading",
+        "or noise in 'a'",
+        "c -- <g>",
+        "Targets 8 rows",
+        "Links 21 rows",
+    ):
+        assert words in page.text

@@ -29,6 +29,7 @@ def reloaded(result, folder):
 def assert_same(loaded, result):
     for table in TABLES:
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(result, table), check_exact=True)
+    pd.testing.assert_series_equal(loaded.reliability, result.reliability)
     assert (loaded.summary(), loaded.tiers, loaded.to_dot()) == (
         result.summary(),
         result.tiers,
@@ -95,6 +96,7 @@ def test_version_1_gives_the_tables_that_its_own_release_gave(name, tmp_path):
 def test_a_posterior_comes_back(flawed, tmp_path):
     loaded = reloaded(flawed, tmp_path)
     assert_same(loaded, flawed)
+    assert loaded.targets.equals(flawed.targets)
     np.testing.assert_equal(asdict(loaded.estimate.posterior), asdict(flawed.estimate.posterior))
 
 

@@ -8,6 +8,7 @@ place. None of the tests rests on the graph that was found, so they are the same
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,9 @@ from ...study.knowledge import Constraints
 from ...study.sources import Sources
 from ..estimate import Check, Estimate
 from .cells import Family
-from .errors import FEWEST_CLUSTERS, FEWEST_ROWS, Errors
+from .errors import CORRELATION_NULL, FEWEST_CLUSTERS, FEWEST_ROWS, VARIANCE_NULL, Errors
 from .replicates import Replicates
+from .responses import NULL as RESPONSE_NULL
 from .responses import Responses, reduced_equations
 from .spread import Spreads
 
@@ -32,6 +34,11 @@ SPREAD_PARTS = 8
 # The failed tests that are listed for one experiment beside its worst.
 MOST_LISTED = 5
 
+SUBJECTS = {
+    RESPONSE_NULL: "that the responses to the interventions agree",
+    VARIANCE_NULL: "that the errors' variances agree",
+    CORRELATION_NULL: "that the errors' correlations agree",
+}
 TOO_LARGE = (
     "At this size only experiments that move the same single variable are compared, and there are none."
 )
@@ -74,12 +81,37 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
         )
         further += rest[:MOST_LISTED]
     worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
-    note = reason if worst.reason else limited
+    note = reason if worst.reason else f"{describe_coverage(checks, len(each))} {limited}".strip()
     return [
         Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note),
         *each,
         *further,
     ]
+
+
+def describe_coverage(checks: Iterable[Check], n_experiments: int) -> str:
+    """What the `checks` of all families tested, in how many experiments, and what they could not."""
+    places: dict[str, set[int]] = {null: set() for null in SUBJECTS}
+    for check in checks:
+        if check.null in places and not np.isnan(check.p_value):
+            places[check.null].add(check.experiment)
+    tested = [
+        SUBJECTS[null] + f" (in {len(seen)} of {n_experiments} experiments)" * (len(seen) < n_experiments)
+        for null, seen in places.items()
+        if seen
+    ]
+    untested = [SUBJECTS[null] for null, seen in places.items() if not seen]
+    sentences = [
+        f"{title}: {'; '.join(parts)}."
+        for title, parts in (("Tested", tested), ("Not tested", untested))
+        if parts
+    ]
+    if len(places[RESPONSE_NULL]) < n_experiments:
+        sentences.append(
+            "Testing the responses to an intervention takes a second one on the same target. Without it, "
+            "these tests cannot show an off-target hit or a batch offset."
+        )
+    return " ".join(sentences)
 
 
 def _adjusted(family: Family, parts: int) -> list[Check]:

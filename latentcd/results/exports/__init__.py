@@ -1,7 +1,8 @@
 """The graph, handed on to other tools with its confounders intact.
 
 In all of these formats a missing link is a claim that there is none. So a link that the experiments left
-undetermined is kept, and marked, unless ``undetermined=False`` is given.
+undetermined is kept, and marked, unless ``undetermined=False`` is given. So are a finding that rests on
+sparsity, and a pair that is linked in a way that is undetermined.
 """
 
 from typing import TYPE_CHECKING
@@ -38,7 +39,7 @@ class GraphExports:
         return dot.to_dagitty(self, undetermined=undetermined)
 
     def to_lavaan(self: Findings, *, undetermined: bool = True) -> str:
-        """Model text for lavaan or semopy, with ``~~`` for confounders and the names of `lavaan_names`."""
+        """Model text for lavaan, with ``~~`` for confounders and the names of `lavaan_names`."""
         return lavaan.to_lavaan(self, undetermined=undetermined)
 
     def lavaan_names(self: Findings) -> dict[Name, str]:

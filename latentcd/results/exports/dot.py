@@ -2,7 +2,7 @@
 
 import re
 
-from ..findings import Findings, links, respelled
+from ..findings import Findings, Link, links, respelled
 
 DOT_STYLES = {
     "edge": "",
@@ -10,6 +10,8 @@ DOT_STYLES = {
     "undetermined edge": "style=dotted, color=gray50, constraint=false",
     "undetermined confounder": "dir=both, style=dotted, color=gray50, constraint=false",
 }
+BY_SPARSITY = 'basis="sparsity", arrowhead=empty, arrowtail=empty'
+LINKED = 'linked="yes", penwidth=2.5'
 
 
 def to_dot(findings: Findings, *, undetermined: bool = True) -> str:
@@ -18,8 +20,9 @@ def to_dot(findings: Findings, *, undetermined: bool = True) -> str:
     lines = [f'"{text}" [label="{text.replace("&", "&amp;")}"]' for text in spelled.values()]
     for link in links(findings, undetermined=undetermined):
         label = "" if link.size is None else f'label="{link.size:.3g}"'
+        mark = BY_SPARSITY if link.by_sparsity else LINKED if link.linked else ""
         attributes = ", ".join(
-            filter(None, [f'kind="{link.description}"', label, DOT_STYLES[link.description]])
+            filter(None, [f'kind="{link.description}"', label, DOT_STYLES[link.description], mark])
         )
         lines.append(f'"{spelled[link.first]}" -> "{spelled[link.second]}" [{attributes}]')
     return _block("digraph", [f"{line};" for line in lines])
@@ -34,10 +37,15 @@ def to_dagitty(findings: Findings, *, undetermined: bool = True) -> str:
     lines = [f'"{text}"' for text in spelled.values()]
     for link in links(findings, undetermined=undetermined):
         arrow = "->" if link.kind == "edge" else "<->"
-        beta = f' [beta="{link.size:.6g}"]' if link.kind == "edge" and link.size is not None else ""
-        mark = beta if link.found else ' [status="undetermined"]'
-        lines.append(f'"{spelled[link.first]}" {arrow} "{spelled[link.second]}"{mark}')
+        lines.append(f'"{spelled[link.first]}" {arrow} "{spelled[link.second]}"{_dagitty_marks(link)}')
     return _block("dag", lines)
+
+
+def _dagitty_marks(link: Link) -> str:
+    marks = [f'beta="{link.size:.6g}"'] if link.kind == "edge" and link.size is not None else []
+    marks += ['basis="sparsity"'] * link.by_sparsity
+    marks += ['status="undetermined"'] * (not link.found) + ['linked="yes"'] * link.linked
+    return f" [{','.join(marks)}]" if marks else ""
 
 
 def _block(keyword: str, lines: list[str]) -> str:

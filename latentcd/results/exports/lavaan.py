@@ -3,16 +3,25 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
+import numpy as np
+
 from ...study.names import Name
-from ..findings import Findings, links, respelled
+from ..findings import Findings, Link, extras_of, links, respelled, unused
 
 # R's reserved words, then lavaan's modifiers, then semopy's commands.
 RESERVED = re.compile(
     r"if|else|repeat|while|function|for|in|next|break|TRUE|FALSE|NULL|Inf|NaN|NA|NA_\w+_"
     r"|start|equal|label|lower|upper|prior|efa|rv|DEFINE|START|BOUND|CONSTRAINT"
+)
+# The links in the order of the text: those that the design identifies, and then the others under a comment.
+HEADINGS = (
+    "",
+    "# These rest on sparsity: they are the simplest account, and a denser model could differ:",
+    "# Pairs that are linked in a way that these experiments leave undetermined, and so left free:",
+    "# Undetermined by these experiments, and so left free:",
 )
 
 
@@ -30,34 +39,74 @@ def lavaan_names(variables: Sequence[Name]) -> dict[Name, str]:
     return respelled(variables, spell)
 
 
-def to_lavaan(findings: Findings, *, undetermined: bool = True) -> str:
-    """The graph as a model with free parameters. Comments at the top list the replaced names."""
-    safe = lavaan_names(findings.variables)
+def model_names(findings: Findings) -> dict[Name, str]:
+    """What the structural equations call each variable and factor. A noisy reading has a latent variable."""
+    extras, names = extras_of(findings), lavaan_names(findings.variables)
+    taken = set(names.values())
+    latent: dict[Name, str] = {name: f"{names[name]}_true" for name in extras.noise}
+    for name, text in [*latent.items(), *((factor, factor) for factor in extras.factors)]:
+        names[name] = unused(text, taken)
+        taken.add(names[name])
+    return names
+
+
+def to_lavaan(
+    findings: Findings,
+    *,
+    undetermined: bool = True,
+    noise: Mapping[Name, float] | None = None,
+    for_semopy: bool = False,
+) -> str:
+    """The graph as a model with free parameters. Comments at the top list the replaced names.
+
+    A factor is a latent variable of variance 1, which semopy needs written otherwise than lavaan does. A
+    noisy reading is the indicator of a latent variable, and `noise` gives its fixed variance in other units.
+    """
+    extras, safe, inner = extras_of(findings), lavaan_names(findings.variables), model_names(findings)
+    every = list(links(findings, undetermined=undetermined, factors=False))
     lines = [f"# {new} is {json.dumps(str(old))}" for old, new in safe.items() if new != old]
-    causes: dict[Name, list[str]] = defaultdict(list)
-    covariances: list[str] = []
-    open_lines: list[str] = []
-    has_cause, has_effect, confounded = set(), set(), set()
-    for link in links(findings, undetermined=undetermined):
-        first, second = safe[link.first], safe[link.second]
-        if link.kind == "confounder":
-            confounded.add(frozenset((first, second)))
-            (covariances if link.found else open_lines).append(f"{first} ~~ {second}")
-            continue
-        has_effect.add(first)
-        has_cause.add(second)
-        if link.found:
-            causes[link.second].append(first)
+    lines += ["# Noisy readings, with the variance of their noise:"] * bool(extras.noise)
+    for name, variance in (noise or extras.noise).items():
+        fixed = np.format_float_positional(variance, 8, fractional=False, trim="0")
+        lines += [f"{inner[name]} =~ 1*{safe[name]}", f"{safe[name]} ~~ {fixed}*{safe[name]}"]
+    lines += ["# Hidden causes of many variables:"] * bool(extras.factors)
+    for factor, loadings in extras.factors.items():
+        latent, reached = inner[factor], [inner[name] for name in loadings]
+        if for_semopy:
+            lines += [f"DEFINE(latent) {latent}", *(f"{name} ~ {latent}" for name in reached)]
         else:
-            open_lines.append(f"{second} ~ {first}")
-    lines += [f"{safe[effect]} ~ {' + '.join(causes[effect])}" for effect in safe if effect in causes]
-    lines += covariances
-    if open_lines:
-        lines += ["# Undetermined by these experiments, and so left free:", *open_lines]
-    lines += ["# Error variances:", *(f"{name} ~~ {name}" for name in safe.values())]
-    roots = [name for name in safe.values() if name not in has_cause]
-    outcomes = [name for name in safe.values() if name in has_cause and name not in has_effect]
+            lines.append(f"{latent} =~ NA*{' + '.join(reached)}")
+        lines.append(f"{latent} ~~ 1*{latent}")
+    for place, heading in enumerate(HEADINGS):
+        if chosen := [link for link in every if _place(link) == place]:
+            lines += filter(None, [heading, *_statements(chosen, inner)])
+    lines += ["# Error variances:", *(f"{inner[name]} ~~ {inner[name]}" for name in safe)]
+
+    edges = [link for link in every if link.kind == "edge"]
+    has_effect, has_cause = {link.first for link in edges}, {link.second for link in edges}
+    confounded = {link.pair for link in every if link.kind == "confounder"}
+    loaded = {name for loadings in extras.factors.values() for name in loadings}
+    roots = [name for name in inner if name not in has_cause and name not in loaded]
+    outcomes = [name for name in safe if name in has_cause and name not in has_effect]
     pairs = [*combinations(roots, 2), *combinations(outcomes, 2)]
-    if zeros := [f"{a} ~~ 0*{b}" for a, b in pairs if frozenset((a, b)) not in confounded]:
+    if zeros := [f"{inner[a]} ~~ 0*{inner[b]}" for a, b in pairs if frozenset((a, b)) not in confounded]:
         lines += ["# Covariances that would otherwise be freed by default:", *zeros]
     return "\n".join(lines) + "\n"
+
+
+def _place(link: Link) -> int:
+    return int(link.by_sparsity) if link.found else 2 if link.linked else 3
+
+
+def _statements(chosen: list[Link], names: Mapping[Name, str]) -> Iterator[str]:
+    """A regression for each variable, or for each undetermined edge, and then the covariances."""
+    causes: dict[Name, list[str]] = defaultdict(list)
+    for link in chosen:
+        if link.kind == "edge" and link.found:
+            causes[link.second].append(names[link.first])
+        elif link.kind == "edge":
+            yield f"{names[link.second]} ~ {names[link.first]}"
+    yield from (f"{names[effect]} ~ {' + '.join(causes[effect])}" for effect in names if effect in causes)
+    yield from (
+        f"{names[link.first]} ~~ {names[link.second]}" for link in chosen if link.kind == "confounder"
+    )

@@ -5,10 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..findings import Findings
+from ..findings import Findings, extras_of
 
 
-class Matrices(NamedTuple):
+class _Sizes(NamedTuple):
+    edges: pd.DataFrame
+    covariances: pd.DataFrame
+    correlations: pd.DataFrame
+
+
+class Matrices(_Sizes):
     """Square tables with 0 where nothing was found and NaN where the answer is undetermined.
 
     Attributes
@@ -17,33 +23,48 @@ class Matrices(NamedTuple):
         The direct effect of each row's variable on each column's.
     covariances, correlations
         Those of the errors of each confounded pair. The diagonals are 0.
+    edge_basis, confounder_basis
+        ``"design"`` or ``"sparsity"`` for a finding; ``"linked"`` for what is undetermined in a pair that is
+        linked in some way, and otherwise ``"undetermined"``; and empty for the rest. These two are attributes
+        only, so the tuple unpacks as the first three.
     """
 
-    edges: pd.DataFrame
-    covariances: pd.DataFrame
-    correlations: pd.DataFrame
+    edge_basis: pd.DataFrame
+    confounder_basis: pd.DataFrame
 
 
 def to_matrices(findings: Findings) -> Matrices:
     """Findings with no estimates give 1 for each link."""
     names = pd.Index(list(findings.variables), dtype=object, tupleize_cols=False)
-    open_links = findings.undetermined
+    open_links, linked = findings.undetermined, np.zeros((len(names), len(names)), bool)
+    for a, b in extras_of(findings).linked:
+        linked[names.get_loc(a), names.get_loc(b)] = linked[names.get_loc(b), names.get_loc(a)] = True
 
-    def matrix(kind: str, table: pd.DataFrame, axes: tuple[str, str], column: str) -> pd.DataFrame:
-        values = np.zeros((len(names), len(names)))
+    def matrix(kind: str, column: str) -> pd.DataFrame:
+        table, axes = (
+            (findings.edges, ("cause", "effect"))
+            if kind == "edge"
+            else (findings.confounders, ("var1", "var2"))
+        )
+        words = column == "basis"
+        nothing, open_, found = ("", "undetermined", "design") if words else (0.0, np.nan, 1.0)
+        values = np.empty(linked.shape, object if words else float)
+        values[:] = nothing
         unknown = open_links[open_links["kind"] == kind]
         for ends, sizes in (
-            ((unknown["var1"], unknown["var2"]), np.nan),
-            ((table[axes[0]], table[axes[1]]), table.get(column, 1.0)),
+            ((unknown["var1"], unknown["var2"]), open_),
+            ((table[axes[0]], table[axes[1]]), table.get(column, found)),
         ):
             rows, columns = (names.get_indexer(end) for end in ends)
             values[rows, columns] = sizes
             if kind == "confounder":
                 values[columns, rows] = sizes
-        return pd.DataFrame(values, names.rename(axes[0]), names.rename(axes[1]))
+        if words:
+            values[linked] = np.where(values[linked] == open_, "linked", values[linked])
+        return pd.DataFrame(values, names.rename(axes[0]), names.rename(axes[1]), dtype=values.dtype)
 
-    return Matrices(
-        matrix("edge", findings.edges, ("cause", "effect"), "estimate"),
-        matrix("confounder", findings.confounders, ("var1", "var2"), "covariance"),
-        matrix("confounder", findings.confounders, ("var1", "var2"), "correlation"),
+    matrices = Matrices(
+        matrix("edge", "estimate"), matrix("confounder", "covariance"), matrix("confounder", "correlation")
     )
+    matrices.edge_basis, matrices.confounder_basis = matrix("edge", "basis"), matrix("confounder", "basis")
+    return matrices

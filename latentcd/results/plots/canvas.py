@@ -16,6 +16,9 @@ INK, MUTED, FAINT = "#1F2933", "#7B8794", "#DFE3E8"
 # Keywords for any text that holds a user's name, so that $x_$ is not taken for mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
+# A generous average width of a letter, as a share of the font size, for wrapping captions.
+LETTER_WIDTH = 0.56
+
 Target: TypeAlias = Axes | Figure | None
 
 

@@ -1,18 +1,34 @@
 """Edges and confounders as heat maps, with the variables in tier order."""
 
-from typing import Literal
+import textwrap
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ...arrays import Floats
 from ..exports.matrices import to_matrices
 from ..findings import Findings
-from .canvas import FAINT, INK, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, number, shortened
+from .canvas import (
+    FAINT,
+    INK,
+    LETTER_WIDTH,
+    MUTED,
+    NEGATIVE,
+    PLAIN,
+    POSITIVE,
+    Target,
+    axes_for,
+    number,
+    shortened,
+)
 
+CAPTION_SIZE = 8.5
 MOST_WITH_NUMBERS = 14
 MOST_NAMES = 110  # along an axis; past it, only some are written
 MOST_CELLS = 250  # along an axis; past it, a cell shows the strongest link of a block of variables
@@ -30,7 +46,11 @@ TITLES = {
 
 
 def draw_heatmaps(
-    findings: Findings, ax: Target = None, *, which: Literal["both", "edges", "confounders", "order"] = "both"
+    findings: Findings,
+    ax: Target = None,
+    *,
+    which: Literal["both", "edges", "confounders", "order"] = "both",
+    caption: str = "",
 ) -> Axes:
     """Draw one heat map, or those of edges and confounders side by side. Returns the first one's axes."""
     matrices = to_matrices(findings)
@@ -40,14 +60,23 @@ def draw_heatmaps(
     side = float(np.clip(0.095 * len(order), 4.5, 10))
     names_room = 0.06 * max(len(shortened(name)) for name in findings.variables)
     panels = ["edges", "confounders"] if which == "both" else [which]
-    first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8))
+    caption = textwrap.fill(caption, int(72 * side / (LETTER_WIDTH * CAPTION_SIZE)))
+    foot = 1.3 * CAPTION_SIZE / 72 * len(caption.splitlines())
+    first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8 + foot))
     axes = _halves(first) if which == "both" else [first]
     for panel, on in zip(panels, axes, strict=True):
         matrix = matrices.correlations if panel == "confounders" else matrices.edges
         sized = (
             "correlation" in findings.confounders if panel == "confounders" else "estimate" in findings.edges
         )
+        basis = matrices.confounder_basis if panel == "confounders" else matrices.edge_basis
         _draw_matrix(on, matrix.iloc[order, order], levels[order], panel, sized)
+        _mark(on, basis.to_numpy()[np.ix_(order, order)])
+    if caption:
+        first.annotate(
+            caption, (0.5, 0), (0, -6), xycoords=first.xaxis.label, textcoords="offset points", ha="center",
+            va="top", size=CAPTION_SIZE, color=INK, **PLAIN,
+        )  # fmt: skip
     return first
 
 
@@ -77,15 +106,6 @@ def _draw_matrix(ax: Axes, matrix: pd.DataFrame, levels: Floats, panel: str, siz
     placed = {"extent": (-0.5, reach, reach, -0.5), "interpolation": "none", "zorder": 1}
     if unknown.any():
         ax.imshow(np.ma.masked_equal(unknown, 0), cmap=ListedColormap([FAINT]), **placed)  # type: ignore[arg-type]
-        swatch = Patch(facecolor=FAINT, label="undetermined")
-        ax.legend(
-            handles=[swatch],
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            fontsize=8,
-            borderaxespad=0,
-        )
     image = ax.imshow(np.ma.masked_equal(values, 0), cmap=COLOURS, vmin=-limit, vmax=limit, **placed)  # type: ignore[arg-type]
     if sized:
         clipped = "both" if (found > limit).any() else "neither"
@@ -124,6 +144,37 @@ def _draw_matrix(ax: Axes, matrix: pd.DataFrame, levels: Floats, panel: str, siz
     )
     ax.set_ylabel("variable, by tier" if panel == "confounders" else "cause, by tier", size=9)
     ax.set_xlabel("variable, by tier" if panel == "confounders" else "effect, by tier", size=9)
+
+
+def _mark(ax: Axes, basis: np.ndarray) -> None:
+    """Mark the findings that rest on sparsity and the links of undetermined kind, and add the legend."""
+    handles: list[Artist] = (
+        [Patch(facecolor=FAINT, label="undetermined")] if (basis == "undetermined").any() else []
+    )
+    cell = min(ax.bbox.size) * 72 / ax.figure.dpi / len(basis)
+    for word, label, marker, offset, size in (
+        ("sparsity", "rests on sparsity", "o", 0.32, 0.18),
+        ("linked", "linked, kind undetermined", "x", 0, 0.4),
+    ):
+        if len(at := np.argwhere(basis == word)):
+            look: dict[str, Any] = {
+                "color": INK,
+                "linestyle": "none",
+                "marker": marker,
+                "mfc": "white",
+                "mew": 0.7,
+            }
+            ax.plot(at[:, 1] + offset, at[:, 0] - offset, markersize=max(size * cell, 2), **look)
+            handles.append(Line2D([], [], markersize=5, label=label, **look))
+    if handles:
+        ax.legend(
+            handles=handles,
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+            fontsize=8,
+            borderaxespad=0,
+        )
 
 
 def _strongest(values: Floats, block: int) -> Floats:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from ...study.names import listed
 from ..findings import Tables
+from ..flaws import flaws_in_brief
+from ..prose import counted
 from ..tables import effects_table
 from .canvas import Target
 from .estimates import draw_estimates, draw_tests
@@ -29,6 +31,16 @@ def effects_worth_showing(result: "Result") -> pd.DataFrame:
     )
 
 
+def _captioned(draw: Callable[..., Axes], result: "Result", ax: Target, **options: Any) -> Axes:
+    """Draw with a caption on what the picture cannot show."""
+    sentences = []
+    if totals := len(result.total_only):
+        sentences.append(
+            f"Found, but not drawn: {counted(totals, 'total effect')} that may or may not be direct."
+        )
+    return draw(result, ax, caption=" ".join(sentences + flaws_in_brief(result)), **options)
+
+
 def _pog(result: "Result", ax: Target) -> Axes:
     arrows = pd.DataFrame(list(result.pog.edges), columns=["cause", "effect"], dtype=object)
     nothing = pd.DataFrame(columns=["kind", "var1", "var2"])
@@ -44,14 +56,14 @@ def _total_effects(result: "Result", ax: Target) -> Axes:
 
 
 KINDS: dict[str, Callable[["Result", Target], Axes]] = {
-    "auto": draw_graph,
-    "graph": partial(draw_graph, force=True),
+    "auto": partial(_captioned, draw_graph),
+    "graph": partial(_captioned, draw_graph, force=True),
     "pog": _pog,
     "estimates": _estimates,
     "total_effects": _total_effects,
     "tests": lambda result, ax: draw_tests(result.tests, ax, stage="edge"),
     "confounder_tests": lambda result, ax: draw_tests(result.tests, ax, stage="confounder"),
-    "heatmap": draw_heatmaps,
+    "heatmap": partial(_captioned, draw_heatmaps),
     "edge_heatmap": partial(draw_heatmaps, which="edges"),
     "confounder_heatmap": partial(draw_heatmaps, which="confounders"),
 }

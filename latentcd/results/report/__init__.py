@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from ..plots.graph import fits_as_graph
 from ..plots.kinds import effects_worth_showing, plot
 from ..prose import counted
-from ..summary import design_section
-from ..tables import effects_table
+from ..summary import DOES_NOT_FIT, check_sections, design_section, flaw_sections, headlines
+from ..unsettled import describe_gaps, suggest_experiment
 
 if TYPE_CHECKING:
     from ..result import Result
@@ -28,8 +28,6 @@ MOST_ROWS = 500
 MOST_FOR_ALL_PAIRS = 150
 # Past this many, grouping the confounders and planning the next experiment would hold the page up.
 MOST_FOR_SEARCHES = 30
-# The sections of the summary that the page has fuller versions of.
-RETOLD = ("Design as understood", "Direct effects found", "Pairs that share", "Undetermined")
 
 
 class Picture(NamedTuple):
@@ -48,8 +46,7 @@ def as_html(result: "Result", title: str | None = None) -> str:
     )
     pages.filters |= {"number": _number, "counted": counted}
     pages.globals |= {"picture": lambda kind: _picture(result, kind), "most_rows": MOST_ROWS}
-    sections = [section for section in result.summary().sections if not section.title.startswith(RETOLD)]
-    failed = any(check.failed for check in result.details.checks)
+    sections = check_sections(result)
     all_pairs, small = (len(result.variables) <= most for most in (MOST_FOR_ALL_PAIRS, MOST_FOR_SEARCHES))
     found = set(zip(result.edges["cause"], result.edges["effect"], strict=True))
     return pages.get_template("page.html").render(
@@ -59,7 +56,9 @@ def as_html(result: "Result", title: str | None = None) -> str:
         level=f"{100 * (1 - result.setup.alpha):g}%",
         rows=sum(sample.used for sample in result.setup.labels.experiments),
         design=design_section(result),
-        alarm=sections[0] if failed else None,
+        headlines=headlines(result),
+        flaws=flaw_sections(result),
+        alarm=sections[0] if sections[0].title == DOES_NOT_FIT else None,
         checks=sections,
         as_graph=fits_as_graph(result),
         all_pairs=all_pairs,
@@ -68,10 +67,10 @@ def as_html(result: "Result", title: str | None = None) -> str:
             row for row in effects_worth_showing(result).itertuples() if (row.cause, row.effect) not in found
         ],
         confounders=_most_significant(result.confounders),
-        reasons=_reasons(result.undetermined),
-        totals=_most_significant(_totals_of_open_edges(result)) if all_pairs else [],
+        gaps=describe_gaps(result.estimate, result.variables),
+        totals=_most_significant(result.total_only),
         causes=[cause for cause in result.hidden_causes() if len(cause.variables) > 2] if small else [],
-        advice=result.next_experiment() if small and len(result.undetermined) else None,
+        advice=_advice(result, small),
     )
 
 
@@ -79,19 +78,11 @@ def _most_significant(table: pd.DataFrame) -> list[Any]:
     return list(table.loc[table.nsmallest(MOST_SENTENCES, "p_value").index.sort_values()].itertuples())
 
 
-def _totals_of_open_edges(result: "Result") -> pd.DataFrame:
-    """The significant total effects of which it is undetermined how much is direct."""
-    totals = result.totals
-    return effects_table(totals, result.setup, totals.found & result.estimate.edges.undetermined)
-
-
-def _reasons(undetermined: pd.DataFrame) -> list[tuple[str, int, list[Any]]]:
-    """The commonest reasons, each with its number of links and the first few of them."""
-    counts = undetermined["reason"].value_counts().head(MOST_SENTENCES // 2)
-    return [
-        (str(reason), count, list(undetermined[undetermined["reason"] == reason].head(6).itertuples()))
-        for reason, count in counts[counts > 0].items()
-    ]
+def _advice(result: "Result", small: bool) -> str:
+    """The planner's next experiment, or the quick count where planning would take long."""
+    if small and len(result.undetermined) and (planned := result.next_experiment()):
+        return str(planned)
+    return suggest_experiment(result.estimate, result.setup.design, result.variables)
 
 
 def _picture(result: "Result", kind: str) -> Picture:

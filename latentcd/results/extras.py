@@ -1,0 +1,36 @@
+"""What drawings and exports need of a result beyond its three tables."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Mask
+from ..estimators.factors import beyond_factors
+from ..study.names import Name
+from .findings import Extras
+from .hidden import fitted_factors
+from .unsettled import linked_pairs
+
+if TYPE_CHECKING:
+    from .result import Result
+
+
+def find_extras(result: "Result") -> Extras:
+    estimate, names, scale = result.estimate, result.variables, result.setup.scale
+
+    def pairs(marked: Mask) -> frozenset[frozenset[Name]]:
+        return frozenset(frozenset((names[a], names[b])) for a, b in np.argwhere(marked))
+
+    def nonzero(values: np.ndarray) -> dict[Name, float]:
+        return {names[i]: float(values[i]) for i in np.flatnonzero(values)}
+
+    linked = pairs(linked_pairs(estimate))
+    if (posterior := estimate.posterior) is None:
+        return Extras(linked)
+    factors = fitted_factors(posterior, names)
+    return Extras(
+        linked,
+        factors={name: nonzero(loadings * scale) for name, loadings in factors.items()},
+        by_factors=pairs(estimate.confounders.found & ~beyond_factors(estimate, result.setup.alpha)),
+        noise=nonzero(posterior.flaws.noise * scale**2),
+    )

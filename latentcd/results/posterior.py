@@ -1,0 +1,79 @@
+"""What only the likelihood gives, as tables in the user's names and the data's units."""
+
+import numpy as np
+import pandas as pd
+
+from ..estimators.estimate import Estimate, Posterior
+from .setup import Setup
+from .tables import names_at
+
+
+def require_posterior(estimate: Estimate, setup: Setup, table: str) -> Posterior:
+    """The posterior, or an error that says how to get `table`."""
+    if estimate.posterior is not None:
+        return estimate.posterior
+    if setup.method == "joint":
+        raise ValueError(
+            f"This result was saved by a release that did not compute `{table}`. Run `discover` again."
+        )
+    raise ValueError(
+        f"Only method='joint' gives `{table}`, and this result is from method={setup.method!r}. "
+        "Run `discover` with method='joint', or see the table `tests` for this method's evidence."
+    )
+
+
+def targets_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+    """By experiment, with its named targets first."""
+    targets = sorted(
+        require_posterior(estimate, setup, "targets").targets,
+        key=lambda target: (target.experiment, not target.named, target.variable),
+    )
+
+    def column(field: str, dtype: type) -> np.ndarray:
+        return np.array([getattr(target, field) for target in targets], dtype)
+
+    variables = column("variable", int)
+    return pd.DataFrame(
+        {
+            "experiment": pd.Series(
+                [setup.labels.experiments[t.experiment].name for t in targets], dtype=str
+            ),
+            "variable": names_at(setup, variables),
+            "named": column("named", bool),
+            "estimate": column("estimate", float) * setup.scale[variables],
+            "std_error": column("std_error", float) * setup.scale[variables],
+            "q_value": column("q_value", float),
+            "decision": pd.Series(np.where(column("found", bool), "found", "not detected"), dtype=str),
+            "masked": column("masked", bool),
+        }
+    )
+
+
+def links_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+    """Every pair, the likeliest to be linked first."""
+    linked = require_posterior(estimate, setup, "links").linked
+    edges, confounders = estimate.evidence["probability"]
+    pairs = np.array(np.triu_indices(len(linked), 1))
+    first, second = pairs[:, np.argsort(-linked[tuple(pairs)], kind="stable")]
+    return pd.DataFrame(
+        {
+            "var1": names_at(setup, first),
+            "var2": names_at(setup, second),
+            "linked": linked[first, second],
+            "forward": edges[second, first],
+            "backward": edges[first, second],
+            "confounded": confounders[first, second],
+        }
+    )
+
+
+def reliability_series(estimate: Estimate, setup: Setup) -> pd.Series:
+    """As the likelihood found it; without one, as it was stated, and otherwise 1."""
+    variables = setup.labels.variables
+    if estimate.posterior is None:
+        stated = dict(getattr(setup.knowledge, "reliability", ()))
+        shares = np.array([stated.get(name, 1.0) for name in variables])
+    else:
+        shares = estimate.posterior.flaws.reliability
+    index = pd.Index(list(variables), name="variable", tupleize_cols=False)
+    return pd.Series(shares, index, dtype=float, name="reliability", copy=True)
