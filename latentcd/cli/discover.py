@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 TABLES = ("edges", "confounders", "undetermined", "checks", "total_only", "reliability")
 # Only the likelihood gives these.
-JOINT_TABLES = ("targets", "links")
+JOINT_TABLES = ("targets", "links", "outliers")
 # These have a row for every pair. At 1,000 variables they, and result.json, take 500 MB.
 PAIR_TABLES = ("total_effects", "tests")
 MOST_FOR_ALL_PAIRS = 150

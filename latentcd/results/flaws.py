@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..estimators.estimate import Flaws, Posterior, Target
+from ..study.labels import Labels
 from ..study.names import listed
 from .hidden import fitted_factors
 from .prose import counted, joined
@@ -28,14 +29,15 @@ class Flaw(NamedTuple):
 
 
 def describe_flaws(result: "Result") -> list[Flaw]:
-    """Those of the interventions, then of the experiments as a whole, then of the readings."""
+    """Those of the interventions, of whole experiments, of the readings, and of single cells."""
     posterior, setup = result.estimate.posterior, result.setup
     if posterior is None:
-        return []
+        return list(_cells(setup.labels))
     return [
         *_interventions(posterior.targets, setup),
         *_experiments(posterior.flaws, setup),
         *_readings(posterior, setup),
+        *_cells(setup.labels),
     ]
 
 
@@ -47,7 +49,7 @@ def flaws_in_brief(result: "Result") -> list[str]:
 
 def _interventions(targets: list[Target], setup: Setup) -> Iterator[Flaw]:
     names, samples = setup.labels.variables, setup.labels.experiments
-    unknown = getattr(setup.design, "unknown", np.zeros(len(samples), bool))
+    unknown = setup.design.unknown
 
     def places(chosen: list[Target], *, sized: bool = False) -> str:
         return joined(
@@ -123,7 +125,7 @@ def _experiments(flaws: Flaws, setup: Setup) -> Iterator[Flaw]:
 
 def _readings(posterior: Posterior, setup: Setup) -> Iterator[Flaw]:
     names, shares = setup.labels.variables, posterior.flaws.reliability
-    stated = dict(getattr(setup.knowledge, "reliability", ()))
+    stated = dict(setup.knowledge.reliability)
     if noisy := sorted(np.flatnonzero(shares < 1), key=lambda i: shares[i]):
         each = (f"{shares[i]:.2f} for {names[i]!r}{' (as stated)' * (names[i] in stated)}" for i in noisy)
         sentence = f"Noise in readings: the share of the variance that is not noise is {joined(each)}."
@@ -139,4 +141,24 @@ def _readings(posterior: Posterior, setup: Setup) -> Iterator[Flaw]:
             f"a factor behind {counted(len(reached), 'variable')}",
             f"A factor: the hidden cause {name} reaches {listed(reached)}, with loadings of up to "
             f"{abs(loadings).max():.2g} standard deviations. It confounds every pair of them.",
+        )
+
+
+def _cells(labels: Labels) -> Iterator[Flaw]:
+    if cells := labels.outliers:
+        named = joined(map(labels.describe, cells), total=len(cells))
+        yield Flaw(
+            counted(len(cells), "outlier"),
+            f"Outliers, which were treated as missing: {named}.",
+        )
+    if missing := sum(sample.missing for sample in labels.experiments):
+        brief = counted(missing, "missing cell")
+        yield Flaw(
+            brief, f"Missing values: the rows used have {brief}, and their other values count in full."
+        )
+    if partial := [sample for sample in labels.experiments if sample.absent]:
+        each = (f"{listed(sample.absent, 3)} in experiment {sample.name}" for sample in partial)
+        yield Flaw(
+            f"unrecorded variables in {counted(len(partial), 'experiment')}",
+            f"Unrecorded variables: {joined(each)}.",
         )

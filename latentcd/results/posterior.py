@@ -7,6 +7,12 @@ from ..estimators.estimate import Estimate, Posterior
 from .setup import Setup
 from .tables import names_at
 
+INSTEAD = {
+    "targets": "The table `diagnostics` says how strongly this method's causes were moved.",
+    "links": "The table `tests` has this method's evidence on each pair.",
+    "outliers": "This method keeps every row, and its summary names any cell that decides a finding.",
+}
+
 
 def require_posterior(estimate: Estimate, setup: Setup, table: str) -> Posterior:
     """The posterior, or an error that says how to get `table`."""
@@ -18,7 +24,7 @@ def require_posterior(estimate: Estimate, setup: Setup, table: str) -> Posterior
         )
     raise ValueError(
         f"Only method='joint' gives `{table}`, and this result is from method={setup.method!r}. "
-        "Run `discover` with method='joint', or see the table `tests` for this method's evidence."
+        f"Run `discover` with method='joint'. {INSTEAD[table]}"
     )
 
 
@@ -67,11 +73,27 @@ def links_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     )
 
 
+def outliers_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+    """The cells that were set aside. A method that sets none aside gives an error, and no empty table."""
+    if not (cells := setup.labels.outliers):
+        require_posterior(estimate, setup, "outliers")
+    return pd.DataFrame(
+        {
+            "experiment": pd.Series(
+                [setup.labels.experiments[cell.experiment].name for cell in cells], dtype=str
+            ),
+            "row": pd.Index([cell.row for cell in cells], tupleize_cols=False),
+            "column": pd.Index([cell.column for cell in cells], tupleize_cols=False),
+            "value": np.array([cell.value for cell in cells], float),
+        }
+    )
+
+
 def reliability_series(estimate: Estimate, setup: Setup) -> pd.Series:
     """As the likelihood found it; without one, as it was stated, and otherwise 1."""
     variables = setup.labels.variables
     if estimate.posterior is None:
-        stated = dict(getattr(setup.knowledge, "reliability", ()))
+        stated = dict(setup.knowledge.reliability)
         shares = np.array([stated.get(name, 1.0) for name in variables])
     else:
         shares = estimate.posterior.flaws.reliability

@@ -23,7 +23,7 @@ from .exports import GraphExports
 from .extras import find_extras
 from .findings import Extras
 from .hidden import HiddenCauses, hidden_causes
-from .posterior import links_table, reliability_series, targets_table
+from .posterior import links_table, outliers_table, reliability_series, targets_table
 from .prose import Text, counted
 from .reasons import reason, undetermined_table
 from .setup import Setup
@@ -126,6 +126,15 @@ class Result(GraphExports):
         Only ``method="joint"`` gives this table.
         """
         return links_table(self.estimate, self.setup)
+
+    @cached_property
+    def outliers(self) -> pd.DataFrame:
+        """The gross outliers, which were treated as missing: experiment, row, column, value.
+
+        `row` is the label in the table's index, or the number in the file. Only ``method="joint"`` gives this
+        table; the other methods keep every row.
+        """
+        return outliers_table(self.estimate, self.setup)
 
     @cached_property
     def reliability(self) -> pd.Series:

@@ -104,8 +104,8 @@ def headlines(result: "Result") -> list[str]:
         lines[0] += " Some links are undetermined, and may or may not be there."
     if sparse := sum((table["basis"] == "sparsity").sum() for table in (edges, pairs)):
         lines.append(
-            f"Sparsity, and not the design, is the basis of {sparse:,} of them: the simplest account of the "
-            "data, from which a denser model could differ."
+            f"Sparsity, and not the design, is the basis of {counted(sparse, 'finding')}: this is the "
+            "simplest account of the data, and a denser model could differ."
         )
     return lines + flaws_in_brief(result)
 
@@ -164,6 +164,9 @@ def design_section(result: "Result") -> Section:
         if (pairs := getattr(knowledge, what))
     ]
     stated += {None: [], True: ["no feedback"], False: ["feedback allowed"]}[knowledge.acyclic]
+    if knowledge.reliability:
+        unused = ", which this method does not use" * (result.estimate.posterior is None)
+        stated.append(f"the reliability of {listed(dict(knowledge.reliability))}{unused}")
     if stated:
         lines.append(f"Knowledge: {'; '.join(stated)}.")
     rows = [(sample.name, sample.action, sample.used, sample.left_out) for sample in labels.experiments]

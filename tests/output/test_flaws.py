@@ -1,5 +1,6 @@
 """The likelihood's findings in every table, text, picture and export. See the fixture `flawed`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -39,7 +40,7 @@ def test_basis_alternative_and_reliability(flawed):
     assert flawed.reliability["b"] == 0.75
 
 
-@pytest.mark.parametrize("table", ["targets", "links"])
+@pytest.mark.parametrize("table", ["targets", "links", "outliers"])
 def test_without_a_posterior_the_tables_say_what_would_give_them(table, partial):
     with pytest.raises(ValueError, match=f"Only method='joint' gives `{table}`.*method='iv'"):
         getattr(partial, table)
@@ -57,7 +58,7 @@ def test_the_summary_gives_each_flaw_with_its_size_and_no_failed_fit(flawed):
         "In short\n  Found 3 direct effects, 5 confounded pairs and 1 link of undetermined"
     )
     for words in (
-        "is the basis of 2 of them",
+        "is the basis of 2 findings",
         "Off-target hits: 'd' in experiment 2 (by -0.9)",
         "Failed interventions: 'e' in experiment 6",
         "Masked interventions: the reading of 'f' in experiment 7",
@@ -139,3 +140,31 @@ def test_the_graph_draws_a_factor_in_place_of_its_pairs_and_hollow_heads(flawed)
     assert "0.32" not in texts
     heads = [patch.get_facecolor() for patch in ax.patches if type(patch).__name__ == "Polygon"]
     assert np.all(np.equal(heads, 1), axis=1).sum() == 3
+
+
+def test_outliers_and_missing_cells_are_named_by_row_and_column(tmp_path):
+    model = lcd.LinearSEM({("x", "y"): 0.8, ("y", "z"): 0.5})
+    study = model.run([{}, *({"shifted": name} for name in "xyz")], 300, rng=0)
+    data = study[1].data.set_axis([f"<well {k}>" for k in range(300)])
+    data.loc["<well 7>", "z"], data.iloc[20:25, 1] = 99, np.nan
+    study[1] = lcd.Experiment(data, shifted="x", name="plate 2")
+    result = lcd.discover(study, method="joint")
+    assert result.outliers.to_numpy().tolist() == [["plate 2", "<well 7>", "z", 99]]
+    assert "'z' = 99 in row '<well 7>' of experiment 'plate 2'" in result.summary()
+    assert "1 outlier and 5 missing cells" in result.summary()
+    result.report(tmp_path / "report.html")
+    assert "<td>&lt;well 7&gt;</td>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_unknown_targets_are_no_off_target_hits(flawed):
+    design = replace(flawed.setup.design, unknown=np.arange(8) < 2)
+    summary = replace(flawed, setup=replace(flawed.setup, design=design)).summary()
+    assert "'d' in experiment 2 (by -0.9) moved directly; no target was found for experiment 1." in summary
+    assert "Off-target" not in summary
+
+
+def test_a_method_that_presumes_exact_readings_gives_the_stated_reliability():
+    study = lcd.LinearSEM({("x", "y"): 0.5}).exact(randomized="x")
+    result = lcd.discover(study, method="iv", knowledge=lcd.Knowledge(reliability={"y": 0.8}))
+    assert result.reliability.to_dict() == {"x": 1, "y": 0.8}
+    assert "the reliability of 'y', which this method does not use" in result.summary()

@@ -93,6 +93,21 @@ def test_version_1_gives_the_tables_that_its_own_release_gave(name, tmp_path):
     result.report(tmp_path / "report.html")
 
 
+def test_format_version_2_still_loads():
+    """Saved from samples of x -> y (0.8) -> z, with a posterior written by hand. Never remake it."""
+    result = lcd.load(SAVED / "version_2.json")
+    assert result.edges[["cause", "effect", "basis"]].to_numpy().tolist() == [
+        ["x", "y", "design"],
+        ["y", "z", "sparsity"],
+    ]
+    assert result.effect("x", "y").estimate == pytest.approx(0.8, abs=0.1)
+    assert result.outliers.to_numpy().tolist() == [["2", 7, "z", 99]]
+    assert result.reliability.tolist() == [1, 0.8, 1]
+    assert result.targets["variable"].tolist() == ["x", "y", "z"]
+    assert "batch offsets (0.1 s.d.)" in result.summary()
+    assert "y" in repr(result.predict({"x": 2.0}))
+
+
 def test_a_posterior_comes_back(flawed, tmp_path):
     loaded = reloaded(flawed, tmp_path)
     assert_same(loaded, flawed)

@@ -56,7 +56,7 @@ def as_html(result: "Result", title: str | None = None) -> str:
         level=f"{100 * (1 - result.setup.alpha):g}%",
         rows=sum(sample.used for sample in result.setup.labels.experiments),
         design=design_section(result),
-        headlines=headlines(result),
+        caveats=headlines(result)[1:],
         flaws=flaw_sections(result),
         alarm=sections[0] if sections[0].title == DOES_NOT_FIT else None,
         checks=sections,
