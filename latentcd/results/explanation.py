@@ -129,7 +129,7 @@ def _confounder(result: "Result", a: int, b: int) -> list[str]:
     if estimate.posterior is not None and tests.found[at]:
         lines.append(BASES[bool(estimate.posterior.pairs_by_design[at])])
         factors = fitted_factors(estimate.posterior, names)
-        if shares := {name: row[a] * row[b] for name, row in factors.items() if row[a] and row[b]}:
+        if shares := {name: row[a] * row[b] for name, (row, _) in factors.items() if row[a] and row[b]}:
             lines.append(
                 f"Of what is left, {sum(shares.values()) * unit:.4g} is from {joined(shares)}, "
                 "which other variables share too."

@@ -30,7 +30,8 @@ def find_extras(result: "Result") -> Extras:
     factors = fitted_factors(posterior, names)
     return Extras(
         linked,
-        factors={name: nonzero(loadings * scale) for name, loadings in factors.items()},
+        factors={name: nonzero(factor.loadings * scale) for name, factor in factors.items()},
+        rotated=frozenset(name for name, factor in factors.items() if factor.rotated),
         by_factors=pairs(estimate.confounders.found & ~beyond_factors(estimate, result.setup.alpha)),
         noise=nonzero(posterior.flaws.noise * scale**2),
     )

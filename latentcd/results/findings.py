@@ -49,6 +49,8 @@ class Extras:
         The pairs that are linked, although it is undetermined how.
     factors
         For each hidden cause of many variables, its loading on those that it reaches.
+    rotated
+        The factors whose loadings are one of many rotations that fit alike.
     by_factors
         The confounded pairs that the factors account for in full.
     noise
@@ -57,6 +59,7 @@ class Extras:
 
     linked: frozenset[frozenset[Name]] = frozenset()
     factors: Mapping[str, Mapping[Name, float]] = field(default_factory=dict)
+    rotated: frozenset[str] = frozenset()
     by_factors: frozenset[frozenset[Name]] = frozenset()
     noise: Mapping[Name, float] = field(default_factory=dict)
 

@@ -135,12 +135,14 @@ def _readings(posterior: Posterior, setup: Setup) -> Iterator[Flaw]:
             f"noise in {counted(len(noisy), 'reading')} (reliability down to {shares[noisy[0]]:.2f})",
             sentence,
         )
-    for name, loadings in fitted_factors(posterior, names).items():
+    for name, (loadings, rotated) in fitted_factors(posterior, names).items():
         reached = [names[i] for i in np.flatnonzero(loadings)]
         yield Flaw(
             f"a factor behind {counted(len(reached), 'variable')}",
             f"A factor: the hidden cause {name} reaches {listed(reached)}, with loadings of up to "
-            f"{abs(loadings).max():.2g} standard deviations. It confounds every pair of them.",
+            f"{abs(loadings).max():.2g} standard deviations. It confounds every pair of them."
+            + " It can be rotated with another factor, so only their sum is identified."
+            * rotated,
         )
 
 

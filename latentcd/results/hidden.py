@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,13 @@ COLUMNS = ["hidden", "variable", "loading", "std_error", "correlation", "identif
 # A statistic, its degrees of freedom and its p-value.
 Test = tuple[float, int, float]
 UNTESTED: Test = (np.nan, 0, np.nan)
+
+
+class Factor(NamedTuple):
+    """N loadings in standard units, which are `rotated` if they are one of many that fit alike."""
+
+    loadings: Floats
+    rotated: bool
 
 
 @dataclass(frozen=True)
@@ -121,20 +129,20 @@ def hidden_causes(estimate: Estimate, variables: Sequence[Name], scale: Floats, 
     return HiddenCauses(tuple(causes), pairs, int(np.triu(estimate.confounders.undetermined, 1).sum()))
 
 
-def fitted_factors(posterior: Posterior, variables: Sequence[Name]) -> dict[str, Floats]:
-    """Each factor's N loadings in standard units, by the name that `hidden_causes` gives it.
+def fitted_factors(posterior: Posterior, variables: Sequence[Name]) -> dict[str, Factor]:
+    """Each factor, by the name that `hidden_causes` gives it.
 
     Factors that reach the same variables can be rotated at will. They are given in the rotation in which
     each skips one more variable than the last, so that a model with these zeros is identified.
     """
-    factors: dict[str, Floats] = {}
+    factors: dict[str, Factor] = {}
     unused = _labels(variables)
     for _, columns in _by_reach(posterior):
         loadings = posterior.loadings[:, columns].T
         if len(columns) > 1:
             _, triangle, pivots = qr(loadings, mode="economic", pivoting=True)
             loadings = triangle[:, np.argsort(pivots)]
-        factors |= {next(unused): row for row in loadings}
+        factors |= {next(unused): Factor(row, len(columns) > 1) for row in loadings}
     return factors
 
 

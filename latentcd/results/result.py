@@ -294,7 +294,8 @@ class Result(GraphExports):
         Parameters
         ----------
         kind
-            ``"auto"`` is the ``"graph"``, or the ``"heatmap"`` if that is too large to read. The others are
+            ``"auto"`` is the ``"graph"``, or the ``"heatmap"`` if that is too large to read, unless the
+            heat maps would be empty and total effects were found: then it shows those. The others are
             ``"pog"``; ``"estimates"`` and ``"total_effects"``, with intervals; ``"tests"`` and
             ``"confounder_tests"``, observed against explained; and ``"edge_heatmap"`` and
             ``"confounder_heatmap"``.

@@ -58,7 +58,11 @@ def describe_gaps(estimate: Estimate, names: Sequence[Name]) -> list[str]:
             "effect": np.append(edges[1], pairs[1]),
             "blamed": blamed,
         }
-        at_issue = listed(names[i] for i in _commonest(roles[gap.role])) if gap.role else ""
+        at_issue = roles.get(gap.role, np.zeros(0, int))
+        weights = np.bincount(at_issue[at_issue >= 0], minlength=len(names))
+        if status == Status.MEDIATOR:  # Only the first of the possible mediators is blamed.
+            weights = np.maximum(weights, _mediated(estimate.edges.status))
+        commonest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         if status == Status.AMBIGUOUS:
             ends = np.argwhere(np.triu(linked_pairs(estimate)))
             counts, total = [counted(len(ends), "pair")], len(ends)
@@ -69,7 +73,7 @@ def describe_gaps(estimate: Estimate, names: Sequence[Name]) -> list[str]:
                 (f"{names[a]} -> {names[b]}" for a, b in zip(*edges, strict=True)),
                 (f"{names[a]} <-> {names[b]}" for a, b in zip(*pairs, strict=True)),
             )
-        sentence = gap.sentence.format(at_issue or "another variable")
+        sentence = gap.sentence.format(listed(names[i] for i in commonest) or "another variable")
         lines.append(f"{sentence}: {' and '.join(counts)} ({joined(links, MOST_EXAMPLES, total)}).")
     return lines
 
@@ -102,6 +106,8 @@ def suggest_experiment(estimate: Estimate, design: Design, names: Sequence[Name]
     else:
         article = "A further or stronger" if design.moved[best] else "An"
         what = f"{article} intervention on {names[best]!r} alone"
+        if ties := (waiting == most).sum() - 1:
+            what += f", or on {'one of ' * bool(ties > 1)}{counted(ties, 'other variable')} like it,"
     total = estimate.edges.undetermined.sum() + np.triu(estimate.confounders.undetermined).sum()
     return (
         f"{what} would help most: it bears directly on {most:,} of the {counted(total, 'undetermined link')}."
@@ -115,8 +121,3 @@ def _mediated(edges: Ints) -> Ints:
     upstream = (edges[:, causes] >= Status.NOT_DETECTED).astype(np.float32)
     between = mediated[:, causes].astype(np.float32) @ upstream.T
     return (between * (edges == Status.NOT_MOVED)).sum(0, dtype=float).astype(int)
-
-
-def _commonest(variables: Ints) -> Ints:
-    counts = np.bincount(variables[variables >= 0])
-    return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

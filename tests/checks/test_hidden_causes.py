@@ -139,6 +139,8 @@ def test_a_fitted_factor_is_reported_and_only_what_it_leaves_is_grouped():
 def test_fitted_factors_behind_the_same_variables_have_no_loadings():
     rng = np.random.default_rng(0)
     factors = [dict(zip("abcdefg", rng.uniform(0.3, 1.5, 7), strict=True)) for _ in "12"]
-    causes = with_factors(with_causes(*factors), *factors).hidden_causes()
+    result = with_factors(with_causes(*factors), *factors)
+    causes = result.hidden_causes()
+    assert result.extras.rotated == {"H1", "H2"}
     assert members(causes) == ["abcdefg"] * 2
     assert causes.table["loading"].isna().all()

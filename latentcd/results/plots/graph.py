@@ -94,7 +94,8 @@ def draw_graph(findings: Findings, ax: Target = None, *, force: bool = False, ca
     extras, at = extras_of(findings), findings.variables.index
     strokes, remarks = [_stroke(link) for link in links(findings, undetermined=False, factors=False)], []
     for factor, loadings in extras.factors.items():
-        strokes += [Stroke(factor, name, LOADS, (False, True), size) for name, size in loadings.items()]
+        sizes = dict.fromkeys(loadings) if factor in extras.rotated else loadings
+        strokes += [Stroke(factor, name, LOADS, (False, True), size) for name, size in sizes.items()]
     for a, b in sorted(sorted(map(at, pair)) for pair in extras.linked):
         strokes.append(Stroke(findings.variables[a], findings.variables[b], LINKED, (False, False)))
     # A pair has at most three rows: an edge each way, and a confounder.

@@ -14,7 +14,7 @@ from ..prose import counted
 from ..tables import effects_table
 from .canvas import Target
 from .estimates import draw_estimates, draw_tests
-from .graph import draw_graph, draw_order
+from .graph import draw_graph, draw_order, fits_as_graph
 from .heatmaps import draw_heatmaps
 
 if TYPE_CHECKING:
@@ -41,6 +41,18 @@ def _captioned(draw: Callable[..., Axes], result: "Result", ax: Target, **option
     return draw(result, ax, caption=" ".join(sentences + flaws_in_brief(result)), **options)
 
 
+def shows_only_totals(result: "Result") -> bool:
+    """Whether heat maps would show nothing but what is undetermined, although total effects were found."""
+    found = len(result.edges) or len(result.confounders) or result.extras.linked
+    return not found and not fits_as_graph(result) and len(result.total_only) > 0
+
+
+def _auto(result: "Result", ax: Target) -> Axes:
+    if shows_only_totals(result):
+        return draw_estimates(result.total_only, ax, what="total effect", alpha=result.setup.alpha)
+    return _captioned(draw_graph, result, ax)
+
+
 def _pog(result: "Result", ax: Target) -> Axes:
     arrows = pd.DataFrame(list(result.pog.edges), columns=["cause", "effect"], dtype=object)
     nothing = pd.DataFrame(columns=["kind", "var1", "var2"])
@@ -56,7 +68,7 @@ def _total_effects(result: "Result", ax: Target) -> Axes:
 
 
 KINDS: dict[str, Callable[["Result", Target], Axes]] = {
-    "auto": partial(_captioned, draw_graph),
+    "auto": _auto,
     "graph": partial(_captioned, draw_graph, force=True),
     "pog": _pog,
     "estimates": _estimates,

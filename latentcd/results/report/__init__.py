@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..plots.graph import fits_as_graph
-from ..plots.kinds import effects_worth_showing, plot
+from ..plots.kinds import effects_worth_showing, plot, shows_only_totals
 from ..prose import counted
 from ..summary import DOES_NOT_FIT, check_sections, design_section, flaw_sections, headlines
 from ..unsettled import describe_gaps, suggest_experiment
@@ -61,6 +61,7 @@ def as_html(result: "Result", title: str | None = None) -> str:
         alarm=sections[0] if sections[0].title == DOES_NOT_FIT else None,
         checks=sections,
         as_graph=fits_as_graph(result),
+        only_totals=shows_only_totals(result),
         all_pairs=all_pairs,
         edges=_most_significant(result.edges),
         missed=[
