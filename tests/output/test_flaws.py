@@ -1,16 +1,20 @@
 """The likelihood's findings in every table, text, picture and export. See the fixture `flawed`."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pydot
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 from posteriors import exact_result, with_posterior
 
 import latentcd as lcd
+from latentcd.cli import main
 
 
 def test_targets_are_in_the_units_of_the_data(flawed):
@@ -168,3 +172,14 @@ def test_a_method_that_presumes_exact_readings_gives_the_stated_reliability():
     result = lcd.discover(study, method="iv", knowledge=lcd.Knowledge(reliability={"y": 0.8}))
     assert result.reliability.to_dict() == {"x": 1, "y": 0.8}
     assert "the reliability of 'y', which this method does not use" in result.summary()
+
+
+def test_the_command_writes_the_tables_of_the_likelihood(flawed, tmp_path, monkeypatch):
+    monkeypatch.setattr("latentcd.discovery.discover", lambda *_, **__: flawed)
+    study = Path(__file__).parents[2] / "data" / "study.toml"
+    printed = json.loads(
+        CliRunner().invoke(main, ["discover", str(study), "--json", "--out", str(tmp_path)]).stdout
+    )
+    for table, rows in {"targets": 8, "links": 21, "outliers": 0, "reliability": 7}.items():
+        assert len(pd.read_csv(tmp_path / f"{table}.csv")) == len(printed[table]) == rows
+    assert printed["reliability"][-1] == {"variable": "<g>", "reliability": None}

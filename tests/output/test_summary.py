@@ -31,7 +31,9 @@ def test_a_trial_with_several_outcomes_shows_its_total_effects():
 
 
 def test_a_screen_with_no_direct_effect_is_pictured_by_its_total_effects(tmp_path):
-    model = lcd.LinearSEM({("t", "y0"): 0.7, ("t", "y5"): -0.6}, variables=["t", *(f"y{k}" for k in range(9))])
+    model = lcd.LinearSEM(
+        {("t", "y0"): 0.7, ("t", "y5"): -0.6}, variables=["t", *(f"y{k}" for k in range(9))]
+    )
     result = lcd.discover(model.exact(randomized="t", n=300), method="iv")
     assert [label.get_text() for label in result.plot(ax=Figure()).get_yticklabels()] == ["t → y5", "t → y0"]
     assert "may pass through 'y0', 'y1', 'y2', 'y3', 'y4', 'y5', 'y6', 'y7' and 1 more" in result.summary()
