@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import networkx as nx
 import pandas as pd
@@ -66,12 +67,15 @@ def test_dot_by_pydot(awkward):
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_graphviz_shows_every_name_as_it_is(awkward):
-    drawn = json.loads(
-        subprocess.run(
-            ["dot", "-Tjson"], input=awkward.to_dot().encode(), capture_output=True, check=True
+    def render(form):
+        return subprocess.run(
+            ["dot", f"-T{form}"], input=awkward.to_dot().encode(), capture_output=True, check=True
         ).stdout
-    )
-    shown = [step["text"] for node in drawn["objects"] for step in node["_ldraw_"] if step["op"] == "T"]
+
+    # Some releases double the backslashes of a label in their JSON, so the labels are read from the drawing.
+    drawn, svg = json.loads(render("json")), ElementTree.fromstring(render("svg"))
+    nodes = {node.get("id"): node.find("{*}text").text for node in svg.findall(".//{*}g[@class='node']")}
+    shown = [nodes[f"node{k + 1}"] for k in range(len(nodes))]
     assert shown == [str(name) for name in awkward.variables]
     assert {(edge["kind"], shown[edge["tail"]], shown[edge["head"]]) for edge in drawn["edges"]} == expected(
         awkward, str
