@@ -7,6 +7,7 @@ from .planning.plans import Plan as Plan
 from .planning.sample_size import power as power
 from .results.result import Result as Result
 from .results.storage import load as load
+from .simulation.flaws import Flaws as Flaws
 from .simulation.intervention import Intervention as Intervention
 from .simulation.model import LinearSEM as LinearSEM
 from .simulation.studies import simulation_study as simulation_study

@@ -1,9 +1,20 @@
 """Linear systems with a known truth: their samples, their exact moments, and scores of a result."""
 
+from .flawed import SimulatedStudy
+from .flaws import Flaws
 from .intervention import Intervention
 from .model import LinearSEM
 from .score import Score, Tally
 from .study_results import StudyResults
 from .thesis import thesis_model
 
-__all__ = ["Intervention", "LinearSEM", "Score", "StudyResults", "Tally", "thesis_model"]
+__all__ = [
+    "Flaws",
+    "Intervention",
+    "LinearSEM",
+    "Score",
+    "SimulatedStudy",
+    "StudyResults",
+    "Tally",
+    "thesis_model",
+]

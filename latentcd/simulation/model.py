@@ -12,10 +12,13 @@ from ..arrays import Floats, Mask
 from ..graphs.order import closure, on_loop
 from ..study.experiment import Experiment, Summary
 from ..study.names import Name, as_names, listed, suggestion
+from .flawed import SimulatedStudy
+from .flaws import Flaws, as_flaws
 from .intervention import Intervention, as_interventions
 from .noise import Noise, noise_law
 from .random_model import random_edges, random_errors
 from .score import Score, score
+from .truth import Truth
 
 if TYPE_CHECKING:
     from ..results.findings import Findings
@@ -167,6 +170,24 @@ class LinearSEM:
             raise ValueError(f"{name!r} is not a variable of the model. {suggestion(name, self.variables)}")
         return self._at[name]
 
+    def vector(self, sizes: Mapping[Any, float]) -> Floats:
+        """N: the size given for each variable, and zero for the others."""
+        return self._per_variable(sizes, 0.0, "sizes")
+
+    def columns(self, step: Intervention) -> pd.Index:
+        """The columns of an experiment: the variables, then its instruments."""
+        return pd.Index([*self.variables, *step.instruments], tupleize_cols=False)
+
+    @property
+    def mean(self) -> Floats:
+        """N: each variable's mean in the passive system."""
+        return self._response @ self.intercepts
+
+    @property
+    def spread(self) -> Floats:
+        """N: each variable's standard deviation in the passive system."""
+        return np.linalg.norm(self._loadings, axis=1)
+
     @property
     def edges(self) -> pd.DataFrame:
         """The true edges: ``cause, effect, coefficient``."""
@@ -200,19 +221,28 @@ class LinearSEM:
         return self.run_exact([roles], n)[0]
 
     def run(
-        self, design: Iterable[Any], n: int | Sequence[int], *, noise: Noise = "gaussian", rng: Any = None
-    ) -> list[Experiment]:
+        self,
+        design: Iterable[Any],
+        n: int | Sequence[int],
+        *,
+        noise: Noise = "gaussian",
+        flaws: Flaws | None = None,
+        rng: Any = None,
+    ) -> SimulatedStudy:
         """A sample of each experiment of `design`, with `n` rows each, or ``n[k]`` in the k-th.
 
         A design is a plan, or a list with a dict of roles per experiment; ``{}`` is a passive one.
+        The list returned also holds the truth about its `flaws`. A seed gives the same errors with and
+        without them, so two such studies differ by the flaws alone.
         """
-        draw, rng, study = noise_law(noise), np.random.default_rng(rng), []
-        for step, rows in self._sized_steps(design, n):
+        draw, flaws, rng = noise_law(noise), as_flaws(flaws), np.random.default_rng(rng)
+        sized, ideal = self._sized_steps(design, n), []
+        for step, rows in sized:
             errors = draw(rng, (rows, len(self.B))) @ self._loadings.T
             outside = rng.standard_normal((rows, len(step.randomized) + len(step.instruments)))
-            values = self._respond(step, errors, outside, np.ones((rows, 1)))
-            study.append(Experiment(pd.DataFrame(values, columns=self._columns(step)), **step.roles))
-        return study
+            ideal.append(self._respond(step, errors, outside, np.ones((rows, 1))))
+        seed = int(rng.integers(2**63)) if flaws.present else 0
+        return SimulatedStudy(Truth(self, [step for step, _ in sized], flaws, seed), ideal)
 
     def run_exact(self, design: Iterable[Any], n: int | Sequence[int] = EXACT_ROWS) -> list[Experiment]:
         """The population moments of each experiment of `design`."""
@@ -222,7 +252,7 @@ class LinearSEM:
             sources = np.eye(len(self.B) + len(step.randomized) + len(step.instruments) + 1)
             errors = np.vstack([self._loadings.T, np.zeros((len(sources) - len(self.B), len(self.B)))])
             values = self._respond(step, errors, sources[:, len(self.B) : -1], sources[:, -1:])
-            columns = self._columns(step)
+            columns = self.columns(step)
             covariance = pd.DataFrame(values[:-1].T @ values[:-1], index=columns, columns=columns)
             study.append(Experiment(Summary(covariance, rows, pd.Series(values[-1], columns)), **step.roles))
         return study
@@ -243,11 +273,8 @@ class LinearSEM:
         """
         response, n_random = self._response, len(step.randomized)
         instruments = outside[:, n_random:] @ _instrument_root(step).T
-        pushes = np.zeros((len(step.instruments) + 1, len(response)))
-        for push, sizes in zip(pushes, (*step.strengths.values(), {}), strict=True):
-            push[[self._at[target] for target in sizes]] = list(sizes.values())
-        pushes[-1] = self.intercepts
-        pushes[-1, [self._at[target] for target in step.shifted]] += [step.sizes[t] for t in step.shifted]
+        constants = self.intercepts + self.vector(step.shifts) + self.vector(step.unnamed)
+        pushes = np.array([*map(self.vector, step.strengths.values()), constants])
         values = passive + np.hstack([instruments, constant]) @ (pushes @ response.T)
         if targets := (*step.randomized, *step.clamped):
             cut = [self._at[target] for target in targets]
@@ -304,9 +331,6 @@ class LinearSEM:
     @cached_property
     def _labels(self) -> pd.Index:
         return pd.Index(self.variables, tupleize_cols=False)
-
-    def _columns(self, step: Intervention) -> pd.Index:
-        return pd.Index([*self.variables, *step.instruments], tupleize_cols=False)
 
     def _named(self, chosen: Mask) -> str:
         return listed(self._labels[chosen].tolist())

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..discovery import discover
 from ..parallel import run_tasks
+from .flaws import Flaws, as_flaws
 from .intervention import as_interventions
 from .model import LinearSEM
 from .noise import Noise, noise_law
@@ -27,6 +28,7 @@ def simulation_study(
     *,
     runs: int = 20,
     noise: Noise = "gaussian",
+    flaws: Flaws | None = None,
     rng: Any = None,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -50,6 +52,8 @@ def simulation_study(
         Repetitions of each cell. Within a run, designs and sizes share the model, and methods the data.
     noise
         The law of the errors, as in `LinearSEM.sample`.
+    flaws
+        What goes wrong in every study. They need rows, so no size may be infinite.
     rng
         A seed or a NumPy generator. A cell's numbers depend only on it and on the cell's own labels.
     n_jobs
@@ -63,10 +67,13 @@ def simulation_study(
         _sizes(sizes),
         _methods(methods),
         noise_law(noise),
+        as_flaws(flaws),
         int(np.random.default_rng(rng).integers(2**63)),
     )
     if not (isinstance(runs, Integral) and runs >= 1):
         raise ValueError(f"`runs` is a whole number from 1; got {runs!r}.")
+    if grid.flaws.present and np.inf in grid.sizes:
+        raise ValueError("`flaws` are put into rows, and exact moments have none. Give finite `sizes`.")
     tasks = list(product(grid.models, grid.designs, range(runs)))
     table = pd.DataFrame([row for rows in run_tasks(grid.run, tasks, n_jobs, progress) for row in rows])
     if table["refused"].notna().all():
@@ -81,6 +88,7 @@ class _Grid:
     sizes: list[float]
     methods: dict[Any, Callable[..., Any]]
     noise: Noise
+    flaws: Flaws
     seed: int
 
     def stream(self, *labels: Any) -> np.random.Generator:
@@ -93,8 +101,10 @@ class _Grid:
         steps = as_interventions(design(model.variables)) if callable(design) else design
         for n in self.sizes:
             rng = self.stream(model_label, design_label, n, run)
-            exact = n == np.inf
-            study = model.run_exact(steps) if exact else model.run(steps, int(n), noise=self.noise, rng=rng)
+            if n == np.inf:
+                study = model.run_exact(steps)
+            else:
+                study = model.run(steps, int(n), noise=self.noise, flaws=self.flaws, rng=rng)
             for label, method in self.methods.items():
                 cell = {"model": model_label, "design": design_label, "n": n, "method": label, "run": run}
                 cell["experiments"] = len(steps)
