@@ -71,7 +71,7 @@ def plan(variables: list[str] | None, check: bool, as_json: bool, out: Path | No
     if check:
         answer = planning.check_design(chosen, done, knowledge=knowledge)
         tables = {"edges": answer.edges, "confounders": answer.confounders}
-        content = {"complete": answer.complete, **tables}
+        content = {"complete": answer.complete, "method": answer.method, **tables}
     else:
         locate = not options.pop("edges_only")
         answer = planning.plan(chosen, locate=locate, done=done, knowledge=knowledge, **options)

@@ -8,6 +8,7 @@ A variable that every experiment sets is an *input*. It has no equation in the s
 confounders are ruled out, and the effect of one input is that with the others held.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +19,7 @@ from ..graphs.order import any_product, closure
 from ..study.design import Design
 from ..study.knowledge import Constraints
 from ..study.levers import Levers
-from .estimate import Status
+from .estimate import Status, Target
 
 # The rank condition costs a decomposition per variable. Past this size only single-target levers count.
 MOST_FOR_RANK = 300
@@ -89,10 +90,11 @@ def identify(
     It rules out the reverse edges in those equations that need the help.
     With ``inputs=False`` the causes of an input stay open, as they do for a study that is to be continued.
     """
-    design = design.known
-    levers = Levers.of(design)
+    is_input = find_inputs(design) & inputs
     if inputs:
         constraints = with_inputs(design, constraints)
+    design = design.known
+    levers = Levers.of(design)
     allowed = constraints.allowed
     reverse = np.zeros_like(allowed)
     if order is not None:
@@ -136,9 +138,7 @@ def identify(
     for j in np.flatnonzero((parents & ~identified).any(1)).tolist():
         _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], levers, reach)
     confounders, confounder_blame = _confounders(design, constraints, (identified == parents).all(1))
-    if inputs:
-        is_input = find_inputs(design)
-        confounders[is_input[:, None] | is_input] = Status.EXCLUDED
+    confounders[is_input[:, None] | is_input] = Status.EXCLUDED
     separated = not (identified & ~levers.separates).any()
     return Identification(edges, confounders, blame, confounder_blame, usable, residuals, separated)
 
@@ -146,6 +146,25 @@ def identify(
 def design_pairs(design: Design) -> Mask:
     """N x N: the pairs that some experiment leaves free together."""
     return any_product(design.free.T, design.free)
+
+
+def design_that_worked(design: Design, targets: Iterable[Target]) -> Design:
+    """`design` without the named `targets` that did not move, or whose own reading hides the move.
+
+    An experiment that loses a target keeps its place, but does not become a baseline for the others.
+    """
+    lost = np.zeros_like(design.free)
+    for target in targets:
+        lost[target.experiment, target.variable] |= target.named and (target.masked or not target.found)
+    pushes = (marked & ~gone for marked, gone in zip(design.instruments, lost, strict=True))
+    return replace(
+        design,
+        randomized=design.randomized & ~lost,
+        clamped=design.clamped & ~lost,
+        shifted=design.shifted & ~lost,
+        instruments=tuple(marked[marked.any(1)] for marked in pushes),
+        has_means=design.has_means & ~lost.any(1),
+    )
 
 
 def _drop_mediated(identified: Mask, usable: Mask, rows: Mask, levers: Levers, reach: Mask) -> None:

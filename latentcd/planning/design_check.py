@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Mask
+from ..estimators.choice import Choice, choose_method, rows_needed
 from ..estimators.estimate import Status
 from ..estimators.identification import Identification, identify
 from ..results.reasons import undetermined_table
@@ -33,6 +34,12 @@ class DesignCheck:
 
     variables: tuple[Name, ...]
     identification: Identification
+    choice: Choice
+
+    @property
+    def method(self) -> str:
+        """The method that `discover` takes by default, ``"joint"`` or ``"iv"``, given enough rows."""
+        return self.choice.method
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -46,7 +53,7 @@ class DesignCheck:
 
     @cached_property
     def undetermined(self) -> pd.DataFrame:
-        """``kind, var1, var2, reason``: the rest, as in `Result.undetermined`."""
+        """``kind, var1, var2, reason``: the rest, which ``"joint"`` can find by sparsity only."""
         return open_table(self.identification, self.variables)
 
     @property
@@ -61,7 +68,22 @@ class DesignCheck:
             f"The design identifies {edges:,} of {edges + open_.get('edge', 0):,} possible edges and "
             f"{pairs:,} of {pairs + open_.get('confounder', 0):,} possible confounders."
         )
-        return "\n\n".join([wrapped(counts), *open_questions(self.undetermined, "Undetermined")])
+        heading = "Not identified by the design" if self.method == "joint" else "Undetermined"
+        return "\n\n".join(
+            [wrapped(f"{counts} {self._outlook()}"), *open_questions(self.undetermined, heading)]
+        )
+
+    def _outlook(self) -> str:
+        if self.method == "iv":
+            return f"By default discover will use method='iv', since {self.choice.reason}."
+        rest = (
+            " It can find the rest by sparsity only, as the simplest account of the data: such findings are "
+            "marked basis='sparsity', and a link whose kind cannot be told stays undetermined."
+        )
+        return (
+            f"By default discover will use method='joint', given {rows_needed(len(self.variables))} spare "
+            f"rows in which each variable is free.{'' if self.complete else rest}"
+        )
 
     def _pairs(self, chosen: Mask, first: str, second: str) -> pd.DataFrame:
         names = pd.Index(self.variables, tupleize_cols=False)
@@ -72,22 +94,23 @@ class DesignCheck:
 def check_design(
     variables: int | Iterable[Any], design: Iterable[Any], *, knowledge: Knowledge | None = None
 ) -> DesignCheck:
-    """Say what `design` will identify. It is a plan, or a list with a dict of roles per experiment.
+    """Say what `design` will identify, and which method will run.
 
-    The data may settle more: a cause that is seen to precede its effect rules out the reverse edge.
+    It is a plan, or a list with a dict of roles per experiment. The data may settle more: ``"joint"`` also
+    reports what follows from sparsity, and under ``"iv"`` a cause that is seen to precede its effect rules
+    out the reverse edge. An experiment with unknown targets identifies nothing by design.
 
     Examples
     --------
     >>> checked = check_design(["x", "y"], [{}, {"randomized": "x"}])
-    >>> checked.edges.to_numpy().tolist(), checked.complete
-    ([['x', 'y']], False)
+    >>> checked.edges.to_numpy().tolist(), checked.complete, checked.method
+    ([['x', 'y']], False, 'joint')
     """
     names, steps = as_variables(variables, MOST_VARIABLES), list(design)
     if not steps:
         raise ValueError("The design has no experiment. A passive one is written {}.")
-    return DesignCheck(
-        names, identify(design_of(steps, names), (knowledge or Knowledge()).constraints(names))
-    )
+    masks, constraints = design_of(steps, names), (knowledge or Knowledge()).constraints(names)
+    return DesignCheck(names, identify(masks, constraints), choose_method(masks))
 
 
 def design_of(given: Sequence[Any], variables: Sequence[Name]) -> Design:
@@ -95,6 +118,8 @@ def design_of(given: Sequence[Any], variables: Sequence[Name]) -> Design:
     steps = as_interventions(given)
     for step in steps:
         step.check(variables)
+    if all(step.unknown for step in steps):
+        raise ValueError("Every experiment has unknown targets. Add one to compare them with, such as {}.")
     tables = [getattr(step, "data", None) for step in given]
     return Design.of(steps, variables, [not isinstance(t, Summary) or t.means is not None for t in tables])
 

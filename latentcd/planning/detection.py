@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..discovery import discover
-from ..estimators.estimate import Tests
+from ..estimators.estimate import Estimate, Tests
 from ..simulation.intervention import Intervention
 from ..simulation.model import LinearSEM
 from ..study.experiment import Experiment
@@ -27,14 +27,29 @@ class Detection:
     at: tuple[int, int]
     options: dict[str, Any]
 
-    def tests(self, study: list[Experiment]) -> Tests:
-        estimate = discover(study, self.model.variables, **self.options).estimate
+    def fit(self, study: list[Experiment]) -> Estimate:
+        return discover(study, self.model.variables, **self.options).estimate
+
+    def tests(self, estimate: Estimate) -> Tests:
         return estimate.edges if self.is_edge else estimate.confounders
+
+    @cached_property
+    def limit(self) -> Estimate:
+        """What `discover` makes of the population's moments."""
+        return self.fit(self._population)
+
+    @property
+    def basis(self) -> str:
+        """What the link rests on when it is reported, as in `Result.edges`."""
+        if (posterior := self.limit.posterior) is None:
+            return "design"
+        by_design = posterior.edges_by_design if self.is_edge else posterior.pairs_by_design
+        return "design" if by_design[self.at] else "sparsity"
 
     def statistic(self, study: list[Experiment]) -> float | None:
         """The size of its test statistic if it is reported. A study too small to analyse reports nothing."""
         try:
-            tests = self.tests(study)
+            tests = self.tests(self.fit(study))
         except ValueError:
             return None
         return abs(float(tests.statistic[self.at])) if tests.found[self.at] else None

@@ -1,16 +1,20 @@
 """The experiment to run next, given a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Mask
-from ..estimators.estimate import Status
+from ..estimators.estimate import Posterior, Status
+from ..estimators.identification import design_that_worked, identify
 from ..results.prose import counted
 from ..simulation.intervention import Intervention
 from ..study.design import Design
 from ..study.experiment import KINDS, Kind
+from ..study.levers import Levers
 from ..study.names import Name, Names, listed
 from .goal import Goal
 from .plans import wrapped
@@ -57,22 +61,78 @@ def next_experiment(
     result: "Result", kind: Kind | None, max_targets: int | None, off_limits: Names
 ) -> NextExperiment | None:
     """See `Result.next_experiment`."""
-    design, estimate = result.setup.design.known, result.estimate
+    design, estimate, posterior = result.setup.design, result.estimate, result.estimate.posterior
     goal = Goal(result.variables, kind or _usual_kind(design), max_targets)
     movable = goal.movable(off_limits)
     known = result.setup.knowledge.constraints(result.variables)
     known = replace(known, allowed=known.allowed & (estimate.edges.status != Status.AGAINST_ORDER))
+    worked = design_that_worked(design, posterior.targets if posterior else [])
+    # The first layer is for the edges, and the second for the confounders.
     statuses = np.array([estimate.edges.status, estimate.confounders.status])
-    weak = np.isin(statuses, TOO_WEAK)
-    open_ = statuses >= Status.NEVER_FREE
-    edges, pairs = open_.sum((1, 2))
-    if open_.any() and (steps := Situation(goal, design, known, movable).remaining()):
+    weak, open_ = np.isin(statuses, TOO_WEAK), statuses >= Status.NEVER_FREE
+    unproven = np.zeros_like(open_)
+    if posterior is not None:
+        strict = identify(worked, known)
+        unproven = np.array([strict.edges, strict.confounders]) >= Status.NEVER_FREE
+        # More rows cannot choose between equivalent structures; they can once both ends have been moved.
+        separates = Levers.of(worked).separates
+        weak &= ~unproven | (separates & separates.T)
+    if (open_ | unproven).any() and (steps := Situation(goal, worked, known, movable).remaining()):
+        if posterior is not None:
+            return _most_telling(result, posterior, worked, steps)
+        edges, pairs = open_.sum((1, 2))
         reason = (
             f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what is "
             f"undetermined: {counted(edges, 'edge')} and {counted(pairs // 2, 'confounder')}."
         )
         return NextExperiment(steps[0].roles, reason, len(steps))
-    return _best_repeat(result, weak[0], weak[1], movable, max_targets) if weak.any() else None
+    return _best_repeat(result, worked, weak[0], weak[1], movable, max_targets) if weak.any() else None
+
+
+def _most_telling(
+    result: "Result", posterior: Posterior, worked: Design, steps: Sequence[Intervention]
+) -> NextExperiment:
+    """The step of the plan that tests the most links of unknown kind, and then the most sparsity findings.
+
+    A step tests a link if it is the first to move one end alone while the other is free. The baseline of a
+    plan of clamps or shifts stays first, since the other steps are compared with it.
+    """
+    edges, pairs = result.estimate.edges, result.estimate.confounders
+    ambiguous = edges.undetermined | edges.undetermined.T | pairs.undetermined
+    sparse_edges = edges.found & ~posterior.edges_by_design
+    sparse_pairs = np.triu(pairs.found & ~posterior.pairs_by_design)
+    planned, untested = Design.of(steps, result.variables), ~Levers.of(worked).separates
+    gains = []
+    for free, pushed in zip(planned.free, planned.pushed, strict=True):
+        tested = np.outer(free, ~free | pushed) & untested
+        tested |= tested.T
+        findings = (tested & sparse_edges).sum() + (tested & sparse_pairs).sum()
+        gains.append((int(np.triu(tested & ambiguous).sum()), int(findings)))
+    needs_baseline = planned.displaced.any() and not steps[0].targets
+    k = 0 if needs_baseline else gains.index(max(gains))
+
+    links, findings = gains[k]
+    aims = [f"{counted(links, 'link')} of undetermined kind"] * bool(links)
+    aims += [f"{counted(findings, 'finding')} that only sparsity supports"] * bool(findings)
+    sentences = [f"It tests {' and '.join(aims)}."] if aims else []
+    sentences.append(
+        f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what the design "
+        "does not yet identify."
+    )
+    if (lost := _lost_targets(result.setup.design, worked).any(0)).any():
+        sentences.append(
+            f"An intervention on {listed(compress(result.variables, lost))} failed, or did not show in its "
+            "target's reading, and counts as not done."
+        )
+    return NextExperiment(steps[k].roles, " ".join(sentences), len(steps))
+
+
+def _targets(design: Design) -> Mask:
+    return ~design.free | design.pushed
+
+
+def _lost_targets(design: Design, worked: Design) -> Mask:
+    return _targets(design) & ~_targets(worked)
 
 
 def _usual_kind(design: Design) -> Kind:
@@ -83,27 +143,28 @@ def _usual_kind(design: Design) -> Kind:
 
 
 def _best_repeat(
-    result: "Result", edges: Mask, pairs: Mask, movable: Mask, max_targets: int | None
+    result: "Result", worked: Design, edges: Mask, pairs: Mask, movable: Mask, max_targets: int | None
 ) -> NextExperiment | None:
     """The experiment whose repeat most shrinks the variances of the weak `edges` and `pairs`.
 
     A test's variance is taken as inverse to the rows that bear on it. Tests that are nearer to a finding
-    weigh more, as more rows are likelier to settle them.
+    weigh more, as more rows are likelier to settle them. An experiment with an unknown or a failed target
+    bears on nothing.
     """
     design, samples = result.setup.design, result.setup.labels.experiments
-    targets, rows = ~design.free | design.pushed, np.array([sample.used for sample in samples], float)
+    targets, rows = _targets(design), np.array([sample.used for sample in samples], float)
     effects, causes = np.nonzero(edges)
     first, second = np.nonzero(np.triu(pairs))
     bears = np.hstack(
         [targets[:, causes] & design.free[:, effects], design.free[:, first] & design.free[:, second]]
     )
+    bears[design.unknown | _lost_targets(design, worked).any(1)] = False
     estimate = result.estimate
     statistics = np.append(estimate.edges.statistic[edges], estimate.confounders.statistic[first, second])
     # A confounder is told from an edge by the interventions, so rows that just show the link count little.
     weight = (1 + np.minimum(np.nan_to_num(statistics) ** 2, 9)) * np.repeat(
         [1, 0.1], [len(causes), len(first)]
     )
-    bears[design.unknown] = False
     gain = bears @ (weight / (rows @ bears + np.median(rows)))
     gain[targets[:, ~movable].any(1) | (targets.sum(1) > (max_targets or np.inf))] = 0
     if not gain.any():

@@ -8,6 +8,7 @@ from ..results.details import Details
 from ..results.result import Result
 from ..simulation.intervention import Intervention
 from ..simulation.model import LinearSEM
+from ..study.experiment import UNKNOWN
 from ..study.names import listed
 
 # Dropping undetected pairs can leave no valid correlation matrix; it is shrunk to this least eigenvalue.
@@ -15,7 +16,7 @@ LEAST_ROOT = 0.01
 
 
 def pilot_model(result: Result) -> LinearSEM:
-    """The edges and confounders that were found, and nothing else."""
+    """The edges and confounders that were found, and nothing else: no link of unknown kind, and no flaw."""
     estimate, names = result.estimate, result.variables
     # An input has no equation. Where a new design leaves it free, it varies as much as it was made to.
     variances = np.where(find_inputs(result.setup.design), 1, estimate.variances)
@@ -35,12 +36,19 @@ def pilot_design(result: Result, B: Floats) -> list[Intervention]:
     """The pilot's experiments, each intervention with the size that it was seen to have."""
     if not isinstance(result.details, Details):
         raise ValueError("A saved result does not keep the sizes of its interventions. Give a `design`.")
-    study, names, n = result.details.sources.known.study, result.variables, len(B)
-    design, system = study.design, np.eye(n) - B
+    study, names, n = result.details.sources.study, result.variables, len(B)
+    design, system, posterior = study.design, np.eye(n) - B, result.estimate.posterior
     means = np.array([block.mean[:n] for block in study.blocks])
-    usual = design.free & ~design.pushed & design.compared[:, None]
+    usual = design.free & ~design.pushed & (design.compared & ~design.unknown)[:, None]
     intercepts = (means @ system.T * usual).sum(0) / np.maximum(usual.sum(0), 1)
     means -= np.linalg.solve(system, intercepts)
+
+    shifts, unnamed = means @ system.T, np.zeros_like(design.free)
+    for target in posterior.targets if posterior else []:
+        at = target.experiment, target.variable
+        unnamed[at] = design.unknown[at[0]] and target.found and not target.named and design.free[at]
+        if unnamed[at] or design.shifted[at]:
+            shifts[at] = target.estimate
 
     def sized(targets: Floats, sizes: Floats) -> dict[object, float]:
         return {names[i]: sizes[i] for i in np.flatnonzero(targets)}
@@ -54,7 +62,8 @@ def pilot_design(result: Result, B: Floats) -> list[Intervention]:
         step = Intervention(
             randomized=sized(design.randomized[k], spread),
             clamped=sized(design.clamped[k], means[k]),
-            shifted=sized(design.shifted[k], system @ means[k]),
+            shifted=UNKNOWN if design.unknown[k] else sized(design.shifted[k], shifts[k]),
+            unnamed=sized(unnamed[k], shifts[k]),
             instruments=dict(zip(sample.instruments, map(sized, design.instruments[k], slopes), strict=True)),
             instrument_correlation=covariance[own, own] / np.outer(spread[own], spread[own]),
         )

@@ -78,7 +78,7 @@ class Situation:
     @cached_property
     def _has_baseline(self) -> bool:
         done = self.done
-        return bool((done.has_means & (done.free & ~done.pushed).all(1)).any())
+        return bool((done.has_means & ~done.unknown & (done.free & ~done.pushed).all(1)).any())
 
     def _identify(self, design: Design) -> Identification:
         """A variable that has always been set so far can be left free next, so its causes are still asked."""
@@ -119,7 +119,9 @@ class Situation:
         apart = self.constraints.allowed & ~(required | required.T)
         alone = [targets[targets.sum(1) == 1].any(0) for targets in design.instruments]
         moved = design.randomized | np.array(alone, bool).reshape(design.cut.shape)
-        return Needs(apart, apart | apart.T, np.ones(apart.shape, np.int8)).after(moved, ~design.cut)
+        return Needs(apart, apart | apart.T, np.ones(apart.shape, np.int8)).after(
+            moved, ~design.cut & ~design.unknown[:, None]
+        )
 
     def _attainable(self, needs: Needs) -> Needs:
         barred = (needs.apart & ~self.movable).astype(np.int8)

@@ -30,6 +30,8 @@ class Power:
     """With `rows` in each of `experiments`, `link` is reported with probability `power`.
 
     `std_error` is the simulation's error in that probability; it is NaN if there were no `runs`.
+    `basis` is ``"design"`` if the design identifies the link. It is ``"sparsity"`` if the link is reported
+    as part of the simplest account of the data, so that the figure depends on the rest of the model too.
     """
 
     link: str
@@ -38,14 +40,16 @@ class Power:
     power: float
     std_error: float
     runs: int
+    basis: str = "design"
 
     def __repr__(self) -> str:
         how = (
             f"± {self.std_error:.1%}, from {self.runs:,} simulated studies" if self.runs else "a rough figure"
         )
+        caveat = " The design does not identify it, so the finding will rest on sparsity."
         return wrapped(
             f"{self.rows:,} rows in each of {self.experiments:,} experiments detect {self.link} with power "
-            f"{self.power:.1%} ({how})."
+            f"{self.power:.1%} ({how}).{caveat if self.basis == 'sparsity' else ''}"
         )
 
 
@@ -65,6 +69,8 @@ def power(
     **options: Any,
 ) -> Power:
     """The rows per experiment with which `discover` reports one edge or confounder, under Gaussian noise.
+
+    The studies are simulated without flaws, and each is analysed by the method that `discover` takes for it.
 
     Parameters
     ----------
@@ -125,18 +131,15 @@ def power(
     if n and runs:
         chance = seen[0][2] / runs
         error = np.sqrt(chance * (1 - chance) / runs)
-    return Power(link, int(rows), len(detection.steps), float(chance), float(error) if runs else np.nan, runs)
+    error = float(error) if runs else np.nan
+    return Power(link, int(rows), len(detection.steps), float(chance), error, runs, detection.basis)
 
 
 def _first_curve(detection: Detection, link: str) -> PowerCurve:
     """Bisect for the rows at which exact moments are first reported, which is about half power."""
-    model, at = detection.model, detection.at
-    tests = detection.tests(model.run_exact(detection.steps))
+    tests, at = detection.tests(detection.limit), detection.at
     if not tests.found[at]:
-        why = "it is zero, or ruled out by the knowledge. State its `size`"
-        if tests.status[at] >= Status.NEVER_FREE:
-            why = reason(tests.status, tests.blame, *at, model.variables)
-        raise ValueError(f"No number of rows detects {link}: {why}.")
+        raise ValueError(f"No number of rows detects {link}: {_why_never(detection)}.")
     low, high, slope = 1, EXACT_ROWS, abs(tests.statistic[at])
     while high > max(1.05 * low, low + 1):
         middle = max(round((low * high) ** 0.5), low + 1)
@@ -146,6 +149,21 @@ def _first_curve(detection: Detection, link: str) -> PowerCurve:
             high, slope = middle, statistic
     slope = float(np.clip(slope, 1, 10))
     return PowerCurve(high, slope, np.array([0, slope]), np.zeros((2, 2)))
+
+
+def _why_never(detection: Detection) -> str:
+    """Why the population's moments do not give the link."""
+    model, at, tests = detection.model, detection.at, detection.tests(detection.limit)
+    advice = "Add an intervention on these variables, or knowledge"
+    if tests.status[at] == Status.AMBIGUOUS:
+        return f"the pair is linked, but this design cannot tell in what way. {advice}"
+    if tests.status[at] >= Status.NEVER_FREE:
+        return reason(tests.status, tests.blame, *at, model.variables)
+    if tests.status[at] == Status.EXCLUDED:
+        return "it is ruled out, by the knowledge or because every experiment sets the variable concerned"
+    if not (model.B if detection.is_edge else model.omega)[at]:
+        return "it is zero. State its `size`"
+    return f"under this design a simpler model has the same moments. {advice}"
 
 
 def _detection(

@@ -72,6 +72,7 @@ def test_a_pilot_gives_back_its_model_and_the_sizes_of_its_interventions():
     [
         ({"design": [{}]}, "no experiment moves 'x'"),
         ({"edge": ("y", "x")}, "State its `size`"),
+        ({"edge": ("y", "x"), "design": [{"randomized": "x"}]}, "every experiment sets"),
         ({"edge": None}, "Name one link"),
         ({"edge": ("x", "Y")}, "Did you mean 'y'"),
         ({"power": 80}, "between 0 and 1"),
