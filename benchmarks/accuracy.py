@@ -38,7 +38,7 @@ SETTINGS = {
 
 def simulate(model, targets, rows, rng):
     """The passive table, then one for each of the first `targets` variables."""
-    effects = np.linalg.inv(np.eye(VARIABLES) - model.B)
+    effects = np.linalg.inv(np.eye(len(model.B)) - model.B)
     tables = [model.sample(rows, rng=rng).data.to_numpy()]
     for i, name in enumerate(model.variables[:targets]):
         tables.append(model.sample(rows, randomized=name, rng=rng).data.to_numpy() + OFFSET * effects[:, i])
@@ -79,10 +79,16 @@ def plain_llc(tables):
     return significant(edges, apart), pairs | pairs.T
 
 
-def greedy_search(tables):
-    """GIES with its defaults: the BIC score, all three phases, iterated. It reports no confounders."""
+def gies_graph(tables):
+    """``[effect, cause]``, both ways for an undirected edge, by the defaults: BIC, all phases, iterated."""
     graph, _ = gies.fit_bic(tables, [[], *([k] for k in range(len(tables) - 1))])
-    return (graph.T != 0) & (graph == 0), np.zeros(graph.shape, bool)
+    return graph.T != 0
+
+
+def greedy_search(tables):
+    """The directed edges of GIES. It reports no confounders."""
+    graph = gies_graph(tables)
+    return graph & ~graph.T, np.zeros_like(graph)
 
 
 def fci_with_contexts(tables):
@@ -107,7 +113,7 @@ METHODS = {
     "GIES": greedy_search,
     "FCI with contexts": fci_with_contexts,
 }
-NEED_EVERY_TARGET = ("joint", "paths", "plain LLC")
+NEED_EVERY_TARGET = ("paths", "plain LLC")
 
 
 def measure(runs):
