@@ -41,6 +41,15 @@ def _mapping(
     return mapping or None
 
 
+def _shares(ctx: click.Context, option: click.Parameter, value: Sequence[str]) -> dict[str, float] | None:
+    try:
+        return {name: float(share) for name, (share,) in (_mapping(ctx, option, value) or {}).items()} or None
+    except ValueError:
+        raise click.BadParameter(
+            f"give each variable one number, as in a=0.8; got {' '.join(value)!r}."
+        ) from None
+
+
 def _listing(*flags: str, help: str, metavar: str = "A,B") -> Any:
     return click.option(*flags, multiple=True, callback=names, metavar=metavar, help=help)
 
@@ -75,11 +84,16 @@ READING = {
             multiple=True,
             callback=_mapping,
             metavar="LABEL=A,B",
-            help="The targets of a label that is no variable's name, such as a drug. * stands for any text.",
+            help="The targets of a label that is no variable's name, such as a drug; ? if they are "
+            "unknown. In a label, * stands for any text.",
         ),
         "skip": _listing("--skip", metavar="LABEL", help="Leave these conditions out."),
         "skip_unknown": _switch(
             "--skip-unknown", help="Leave out every condition whose label is not understood."
+        ),
+        "keep_unknown": _switch(
+            "--keep-unknown",
+            help="Keep every condition whose label names no measured variable, and look for its targets.",
         ),
         "randomized": _listing("--randomized", help="Variables that were randomized in all rows."),
         "instruments": click.option(
@@ -117,6 +131,13 @@ READING = {
         "forbidden": _grouping("--forbid", "forbidden", help="A has no direct effect on B."),
         "required": _grouping("--require", "required", help="A has a direct effect on B."),
         "unconfounded": _grouping("--unconfounded", help="A and B share no hidden cause."),
+        "reliability": click.option(
+            "--reliability",
+            multiple=True,
+            callback=_shares,
+            metavar="A=SHARE",
+            help="The share of A's variance that is not measurement noise, such as 0.8.",
+        ),
         "acyclic": click.option(
             "--acyclic/--feedback",
             default=None,

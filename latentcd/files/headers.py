@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..study.names import suggestion
+from ..study.names import misspelling, suggestion
 from .numbers import as_numbers, is_missing, is_number_like
 from .spelling import Spellings, folded
 from .table import Table
@@ -49,6 +49,18 @@ class Headers:
     def all_places(self, table: Table, names: Sequence[str]) -> list[int]:
         """Where those of `names` that the table has are, repeats included."""
         return [place for name in dict.fromkeys(names) for place in self._places[table].get(name, ())]
+
+    def absent(self, table: Table, names: Sequence[str]) -> set[str]:
+        """Those of `names` that the table lacks. One that it seems to spell differently is refused."""
+        own = self._places[table]
+        absent = [name for name in names if name not in own]
+        for name in absent:
+            if (twin := misspelling(name, own, self._places.values())) is not None:
+                raise ValueError(
+                    f"{table.where} has no column {name!r}. Did you mean {twin!r}? If they differ, add "
+                    f"{name!r} there as an empty column."
+                )
+        return set(absent)
 
     def place(self, table: Table, name: str) -> int:
         places = self._places[table].get(name, [])

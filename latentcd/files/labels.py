@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..study.names import listed, suggestion
+from ..study.experiment import UNKNOWN
+from ..study.names import listed, same_numbers, suggestion
 from .settings import TARGET_KINDS, Settings
 from .spelling import Patterns, Spellings, folded
 
-# A part of a label: the setting that explains it (or "target"), its name there, and what tells it apart.
+# A part of a label: the setting that explains it (or else "target" or "unknown"), its name there, and what
+# tells it apart.
 Part = tuple[str, str, str]
 
 NEEDS_KIND = (
@@ -22,13 +24,22 @@ EMPTY_LABEL = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Action:
     """What was done under one label. Labels with the same `key`, like A+B and B+A, are one experiment."""
 
     key: Any = None
     kinds: dict[str, str] = field(default_factory=dict)
     instruments: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    unknown: bool = False
+
+    def within(self, variables: set[str]) -> "Action":
+        """The same, where the targets that are not among the `variables` count as unknown."""
+        if self.targets <= variables:
+            return self
+        kinds = {name: kind for name, kind in self.kinds.items() if name in variables}
+        pushes = {z: to for z, to in self.instruments.items() if variables.issuperset(to)}
+        return Action(self.key, kinds, pushes, unknown=True)
 
     @property
     def targets(self) -> set[str]:
@@ -43,6 +54,8 @@ class Action:
         roles: dict[str, Any] = {
             kind: [name for name in kinds if kinds[name] == kind] for kind in TARGET_KINDS
         }
+        if self.unknown:
+            roles["shifted"] = UNKNOWN
         return {**roles, "instruments": {z: to for z, to in pushes.items() if to} | self.instruments}
 
 
@@ -75,6 +88,8 @@ class Labels:
         unknown = []
         for label in self._labels:
             parts = self._understand(label)
+            if parts is None and label and self._settings.keep_unknown:
+                parts = self._partly_unknown(label)
             if parts is None and not (self._settings.skip_unknown and label):
                 unknown.append(label)
             skipped = parts is None or any(source == "skip" for source, _, _ in parts)
@@ -111,6 +126,10 @@ class Labels:
             pieces, parts = pieces[end:], [*parts, part]
         return parts
 
+    def _partly_unknown(self, label: str) -> list[Part]:
+        pieces = [text for piece in label.split("+") if (text := piece.strip())] or [label]
+        return [self._part(text, patterns=False) or ("unknown", text, folded(text)) for text in pieces]
+
     def _part(self, text: str, patterns: bool = True) -> Part | None:
         for source, stated in self._stated.items():
             if (name := stated.find(text)) is not None:
@@ -127,9 +146,9 @@ class Labels:
         telling = active if active and len(self._settings.baseline) == 1 else parts
         whole = Action(frozenset((source, mark) for source, _, mark in telling))
         for source, name, _ in active:
-            action = self._action(
-                label, {"kind": [name]} if source == "target" else self._settings.conditions[name]
-            )
+            done = {"target": {"kind": [name]}, "unknown": {"shifted": [UNKNOWN.value]}}.get(source)
+            action = self._action(label, done or self._settings.conditions[name])
+            whole.unknown |= action.unknown
             for target, kind in action.kinds.items():
                 _assign(whole.kinds, target, kind, label)
             whole.instruments.update(action.instruments)
@@ -139,6 +158,9 @@ class Labels:
         action = Action()
         for kind in (*TARGET_KINDS, "kind"):
             for name in done.get(kind, ()):
+                if name == UNKNOWN.value and kind in ("shifted", "kind"):
+                    action.unknown = True
+                    continue
                 how = self._settings.kind if kind == "kind" else kind
                 if how is None:
                     raise ValueError(NEEDS_KIND.format(label=label))
@@ -152,13 +174,15 @@ class Labels:
         condition = self._settings.condition
         what = "label" if condition else "file or sheet name"
         known = [*self._columns.names, *self._settings.baseline, *self._settings.conditions]
-        nearest = suggestion(unknown[0], known)
+        # STAT3 beside STAT1 is another gene, and no slip.
+        nearest = suggestion(unknown[0], [name for name in known if same_numbers(name, unknown[0])])
         return (
             f"The {what}{'s' * (len(unknown) > 1)} {listed(unknown)} {'are' if len(unknown) > 1 else 'is'} "
             f"neither a target nor the baseline (see {self._labels[unknown[0]]}). "
             + (f"{nearest.removesuffix('?')} for {unknown[0]!r}? " if nearest.endswith("?") else "")
             + "Name an untreated condition with `baseline`, map a label to its targets with `conditions`, "
-            "or leave it out with `skip` (all such labels: `skip_unknown`)."
+            "or leave it out with `skip` (all such labels: `skip_unknown`). If they acted on something that "
+            "was not measured, use them with `keep_unknown`."
             + (
                 ""
                 if condition

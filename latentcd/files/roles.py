@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from ..study.knowledge import Knowledge
 from .headers import Headers, check_unnamed, counts_rows, holds_numbers
 from .layout import SAMPLE_ROWS
-from .settings import Settings
+from .settings import PAIRS, Settings
 from .table import Table
 
 
@@ -53,10 +52,11 @@ class Roles:
             name for name in chosen or headers.measured() if name not in ignored and name not in taken
         )
         logged = many(settings.log if isinstance(settings.log, tuple) else (), "named in `log`")
-        stated: dict[str, Any] = {
-            key: value if key == "acyclic" else [many(group, "named in the knowledge") for group in value]
-            for key, value in settings.knowledge.items()
-        }
+        stated, role = dict(settings.knowledge), "named in the knowledge"
+        for key in stated.keys() & {"tiers", *PAIRS}:
+            stated[key] = [many(group, role) for group in stated[key]]
+        if "reliability" in stated:
+            stated["reliability"] = {one(name, role): share for name, share in stated["reliability"].items()}
         knowledge = Knowledge(**stated) if stated else None
         return cls(
             candidates, condition, instruments, controls, categorical, cluster, weights, logged, knowledge

@@ -26,6 +26,8 @@ class Rows:
 
     `experiments` numbers each label of the `condition` column, with -1 for rows to leave out. The
     `categories` hold labels whose letter case does not matter, and the `identifiers` those where it may.
+    One of the `variables` that a table lacks is missing in all its rows. Each chunk's index holds the rows'
+    numbers in their file.
     """
 
     headers: Headers
@@ -36,13 +38,16 @@ class Rows:
     identifiers: frozenset[str]
     logged: frozenset[str]
     log_offset: float
+    variables: frozenset[str]
 
     def __call__(self, columns: Sequence[Any]) -> Iterator[pd.DataFrame]:
         """Chunks with `columns`, and with `EXPERIMENT` if there is a condition column."""
         texts = [name for name in columns if name in self.categories | self.identifiers]
-        numeric = [name for name in columns if name not in (EXPERIMENT, *texts)]
+        numbered = [name for name in columns if name not in (EXPERIMENT, *texts)]
         labelled = [*texts, *([] if self.condition is None else [self.condition])]
         for table in self.tables:
+            absent = self.headers.absent(table, [name for name in numbered if name in self.variables])
+            numeric = [name for name in numbered if name not in absent]
             at = {name: self.headers.place(table, name) for name in (*numeric, *labelled)}
             for chunk in table.read(list(at.values()), [at[name] for name in labelled]):
                 extra = {}
@@ -52,7 +57,8 @@ class Rows:
                     chunk = chunk if (numbers >= 0).all() else chunk[numbers >= 0]
                     extra[EXPERIMENT] = numbers[numbers >= 0]
                 values = self._numbers(chunk[[at[name] for name in numeric]], numeric, table)
-                frame = pd.DataFrame(values, columns=numeric, copy=False)
+                frame = pd.DataFrame(values, chunk.index, numeric, copy=False)
+                frame = frame.reindex(columns=numbered) if absent else frame
                 extra |= {name: self._labels(chunk[at[name]], name) for name in texts}
                 if len(frame):
                     yield pd.concat([frame, pd.DataFrame(extra, frame.index)], axis=1) if extra else frame
@@ -108,7 +114,7 @@ def _not_a_number(name: str, column: pd.Series, at: int, table: Table) -> str:
             "`controls`, or name it as the `condition` if it says what was done."
         )
     return (
-        f"{start}, which is not a number. Correct it, or empty it to leave the row out. If that row is part "
+        f"{start}, which is not a number. Correct it, or empty it to mark it as missing. If that row is part "
         "of the header, see `header_row`; if this is a control with categories, name it in `categorical`."
     )
 
@@ -119,6 +125,7 @@ def split(chunks: Iterable[pd.DataFrame], columns: Sequence[str], count: int) ->
     if not pending:
         return [pd.DataFrame(columns=columns, dtype=float)] * count
     numbers = np.concatenate([chunk.get(EXPERIMENT, np.zeros(len(chunk), int)) for chunk in pending])
+    rows = np.concatenate([chunk.index for chunk in pending])
     order = np.argsort(numbers, kind="stable")
     numeric = [name for name, dtype in pending[0].dtypes.items() if dtype.kind == "f"]
     texts = [name for name in pending[0] if name not in {EXPERIMENT, *numeric}]
@@ -130,5 +137,6 @@ def split(chunks: Iterable[pd.DataFrame], columns: Sequence[str], count: int) ->
         end -= len(chunk)
     whole = pd.DataFrame(values, columns=numeric, copy=False)
     whole[texts] = labels
+    whole.index = pd.Index(rows[order])
     bounds = np.searchsorted(numbers[order], np.arange(count + 1))
     return [whole.iloc[start:end] for start, end in pairwise(bounds)]

@@ -9,7 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
-from ..study.experiment import KINDS
+from ..study.experiment import KINDS, UNKNOWN
 from ..study.knowledge import Knowledge
 from ..study.names import listed, suggestion
 from .spelling import as_text
@@ -19,9 +19,13 @@ TARGET_KINDS = KINDS[:3]
 PAIRS = ("forbidden", "required", "unconfounded")
 # Given both in a design file and as a keyword, these add up. Others are replaced.
 ADDING_UP = ("skip", "ignore", *PAIRS)
+# A keyword that chooses one of these overrides a design file that chose the other.
+ON_UNKNOWN = ("skip_unknown", "keep_unknown")
 
 
 def _text(value: Any, key: str) -> str:
+    if value is UNKNOWN:
+        return UNKNOWN.value
     if isinstance(value, bool) or not isinstance(value, str | Real | os.PathLike):
         raise ValueError(f"`{key}` takes a name in quotes; got {value!r}.")
     return os.fspath(value) if isinstance(value, os.PathLike) else as_text(value)
@@ -103,11 +107,19 @@ def _conditions(value: Any, key: str) -> dict[str, dict[str, Any]]:
 
 
 def _knowledge(value: Any, key: str) -> dict[str, Any]:
-    stated = _table(vars(value) if isinstance(value, Knowledge) else value, key, ("tiers", *PAIRS, "acyclic"))
-    return {
-        name: _flag(item, name) if name == "acyclic" else tuple(_texts(group, name) for group in _items(item))
-        for name, item in stated.items()
-    }
+    if isinstance(value, Knowledge):
+        value = vars(value) | {"reliability": dict(value.reliability)}
+    checks: dict[str, Callable[[Any, str], Any]]
+    checks = {**dict.fromkeys(("tiers", *PAIRS), _groups), "acyclic": _flag, "reliability": _shares}
+    return {name: checks[name](item, name) for name, item in _table(value, key, checks).items()}
+
+
+def _groups(value: Any, key: str) -> tuple[Texts, ...]:
+    return tuple(_texts(group, key) for group in _items(value))
+
+
+def _shares(value: Any, key: str) -> dict[str, float]:
+    return {name: _number(share, f"{key}.{name}") for name, share in _table(value, key).items()}
 
 
 @dataclass(frozen=True)
@@ -121,6 +133,7 @@ class Settings:
     conditions: Annotated[dict[str, dict[str, Any]], _conditions] = field(default_factory=dict)
     skip: Annotated[Texts, _texts] = ()
     skip_unknown: Annotated[bool, _flag] = False
+    keep_unknown: Annotated[bool, _flag] = False
     randomized: Annotated[Texts, _texts] = ()
     instruments: Annotated[dict[str, Texts], _instruments] = field(default_factory=dict)
     variables: Annotated[Texts, _texts] = ()
@@ -140,6 +153,12 @@ class Settings:
     encoding: Annotated[str, _encoding] = "utf-8"
     in_memory: Annotated[bool | None, _flag] = None
 
+    def __post_init__(self) -> None:
+        if self.skip_unknown and self.keep_unknown:
+            raise ValueError(
+                "`skip_unknown` leaves out the conditions that `keep_unknown` would keep. Give only one."
+            )
+
     @classmethod
     def of(cls, design_file: Path | None, keywords: Mapping[str, Any]) -> "Settings":
         """The design file's settings, overlaid with the keywords."""
@@ -157,6 +176,8 @@ class Settings:
             ) from error
         except ValueError as error:
             raise ValueError(f"In {design_file.name}: {str(error).replace('`', '')}") from error
+        if any(given.get(key) for key in ON_UNKNOWN):
+            stated |= dict.fromkeys(ON_UNKNOWN, False)
         merged = _overlaid(stated, given)
         merged["knowledge"] = _overlaid(stated.get("knowledge", {}), given.get("knowledge", {}))
         return cls(**merged)

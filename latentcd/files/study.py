@@ -48,6 +48,9 @@ def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **
         Maps other labels to their targets, or to a mapping such as ``{"shifted": "mek"}``.
     skip, skip_unknown
         Labels whose rows are left out; or True to leave out all that are not understood.
+    keep_unknown
+        True to keep the conditions whose targets are not among the variables, as ``shifted=UNKNOWN``. In
+        `conditions`, the target ``"?"`` says the same of one label.
     randomized, instruments
         What was done in every experiment, as for `Experiment`.
     variables, only_targets, ignore
@@ -159,11 +162,12 @@ class _Reading:
             roles.identifiers,
             frozenset(logged),
             settings.log_offset,
+            frozenset(variables),
         )
         columns = [*variables, *roles.supporting]
         build = self._by_label if roles.condition else self._by_table
         experiments = build(rows, columns, actions, labels.everywhere)
-        if not any(experiment.targets for experiment in experiments) and roles.knowledge is None:
+        if not any(e.targets or e.unknown for e in experiments) and roles.knowledge is None:
             raise ValueError(
                 "Nothing says what was intervened on. Name the column of labels with `condition`, or give "
                 "`instruments` or `randomized`."
@@ -235,10 +239,14 @@ class _Reading:
 
     def _within(self, actions: dict[str, Action | None], variables: set[str]) -> dict[str, Action]:
         """The conditions that are kept: not skipped, and acting on the variables only."""
+        if self.settings.keep_unknown:
+            actions = {label: action and action.within(variables) for label, action in actions.items()}
+        unknown = [label for label, action in actions.items() if action and action.unknown]
         skipped = [label for label, action in actions.items() if action is None]
         outside = [label for label, action in actions.items() if action and not action.targets <= variables]
         for labels, why in (
             (skipped, "Skipped"),
+            ([label for label in unknown if label not in outside], "Kept with unknown targets"),
             (outside, "Left out, as their targets are not among the variables"),
         ):
             if labels:
@@ -246,7 +254,7 @@ class _Reading:
         kept = {label: action for label, action in actions.items() if action and action.targets <= variables}
         if not kept:
             raise ValueError(f"No condition is left. {' '.join(self.notes)}")
-        return dict(sorted(kept.items(), key=lambda item: bool(item[1].targets)))
+        return dict(sorted(kept.items(), key=lambda item: bool(item[1].targets) or item[1].unknown))
 
     def _by_label(
         self, rows: Rows, columns: list[str], actions: dict[str, Action], everywhere: Action

@@ -61,7 +61,9 @@ def data_source(
         settings.append(
             Setting.of(e, columns.variables, k, e.describe(), silent, rows=rows, left_out=left_out)
         )
-    passive = tuple(k for k, setting in enumerate(settings) if not setting.targets and has_means[k])
+    passive = tuple(
+        k for k, setting in enumerate(settings) if has_means[k] and not (setting.targets or setting.unknown)
+    )
     return Source(columns.variables, tuple(settings), tester, passive)
 
 

@@ -273,7 +273,9 @@ def _design_line(setting: Setting) -> str:
         parts.append(
             f"{setting.rows:,} rows" + (f" ({setting.left_out:,} left out)" if setting.left_out else "")
         )
-    if not setting.seen:
+    if setting.unknown:
+        parts.append("not used")
+    elif not setting.seen:
         parts.append("too small to be searched")
     elif constant := sorted(setting.silent - setting.clamped):
         parts.append(f"constant here: {', '.join(str(setting.columns[v]) for v in constant)}")

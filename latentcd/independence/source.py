@@ -21,6 +21,8 @@ class Setting:
     silent
         The variables of which the experiment alone says nothing: clamped or constant ones, or all of them if
         there are too few rows.
+    unknown
+        Whether it has targets that nobody can name. It then says nothing, and is no baseline.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Setting:
     silent: frozenset[int] = frozenset()
     rows: int | None = None
     left_out: int = 0
+    unknown: bool = False
 
     @classmethod
     def of(
@@ -42,7 +45,8 @@ class Setting:
         k: int,
         action: str,
         silent: frozenset[int] = frozenset(),
-        **counts: int,
+        rows: int | None = None,
+        left_out: int = 0,
     ) -> "Setting":
         """The setting of experiment k, whose `roles` are an `Experiment` or an `Intervention`."""
         at = {variable: i for i, variable in enumerate(variables)}
@@ -50,8 +54,21 @@ class Setting:
         randomized, clamped, shifted, *pushed = (frozenset(at[name] for name in group) for group in groups)
         columns = (*variables, *roles.instruments)
         name = str(k + 1 if roles.name is None else roles.name)
+        if getattr(roles, "unknown", False):
+            none: frozenset[int] = frozenset()
+            everything = frozenset(at.values())
+            return cls(name, action, tuple(variables), none, none, none, (), everything, rows, left_out, True)
         return cls(
-            name, action, columns, randomized, clamped, shifted, tuple(pushed), silent | clamped, **counts
+            name,
+            action,
+            columns,
+            randomized,
+            clamped,
+            shifted,
+            tuple(pushed),
+            silent | clamped,
+            rows,
+            left_out,
         )
 
     @property

@@ -50,12 +50,18 @@ def look_alike(one: Name, other: Name) -> bool:
     (True, True, False)
     """
     a, b = (re.sub(r"[\W_]", "", str(name).casefold()) for name in (one, other))
-    if re.findall(r"\d+", a) != re.findall(r"\d+", b):
-        return False
-    return sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() >= ALIKE
+    return same_numbers(a, b) and (sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() >= ALIKE)
+
+
+def same_numbers(one: str, other: str) -> bool:
+    """False for two members of a numbered family, such as STAT1 and STAT2."""
+    return re.findall(r"\d+", one) == re.findall(r"\d+", other)
 
 
 def misspelling(name: Name, columns: Iterable[Name], layouts: Iterable[Collection[Name]]) -> Name:
     """The one of `columns` that looks like `name` and is beside it in none of the `layouts`, or None."""
-    beside = set().union(*(layout for layout in layouts if name in layout))
-    return next((column for column in columns if column not in beside and look_alike(name, column)), None)
+    apart = list(columns)
+    for layout in layouts:
+        if name in layout and not (apart := [column for column in apart if column not in layout]):
+            break
+    return next((column for column in apart if look_alike(name, column)), None)

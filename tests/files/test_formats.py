@@ -128,7 +128,10 @@ def test_a_file_for_each_condition(rows, assert_holds, tmp_path):
     for files in (tmp_path, tmp_path / "*.csv", [*tmp_path.glob("*.csv"), tmp_path / "ctrl.csv"]):
         assert_holds(lcd.read_study(files, **settings))
     rows[["beta", "Gene A"]].to_csv(tmp_path / "beta.csv")
-    with pytest.raises(ValueError, match=r"beta\.csv has no column 'P44/42'"):
+    lacking = {e.name: e.data for e in lcd.read_study(tmp_path, **settings).experiments}["beta"]
+    assert lacking.isna().mean().to_dict() == {"GENE A": 0, "BETA": 0, "P44/42": 1}
+    rows[["beta", "Gene A", "p44/42"]].rename(columns={"p44/42": "p44-42"}).to_csv(tmp_path / "beta.csv")
+    with pytest.raises(ValueError, match=r"has no column 'p44-42'\. Did you mean 'P44/42'"):
         lcd.read_study(tmp_path, **settings)
 
 
