@@ -96,16 +96,12 @@ def _table(name: str, result: "Result") -> Any:
 
 
 def _overview(result: "Result") -> dict[str, Any]:
-    labels = result.setup.labels
     return {
         "method": result.method,
         "alpha": result.setup.alpha,
         "variables": result.variables,
         "tiers": result.tiers,
-        "experiments": [vars(sample) for sample in labels.experiments],
-        "outliers": [
-            vars(cell) | {"experiment": labels.experiments[cell.experiment].name} for cell in labels.outliers
-        ],
+        "experiments": [vars(sample) for sample in result.setup.labels.experiments],
         "notes": [*result.estimate.notes, *result.setup.notes],
     }
 

@@ -42,7 +42,9 @@ def diagnose(sources: Sources, constraints: Constraints, estimate: Estimate) -> 
     """The diagnostics of every equation with an identified cause, or None if there are too many."""
     if estimate.edges.tested.sum() > MOST_COEFFICIENTS:
         return None
-    sources = sources.known
+    if sources.whole is None:
+        return []
+    sources = sources.whole
     plan = identify(sources.study.design, constraints, estimate.assumed)
     rows = []
     for j, (equation, noise) in fit_equations(sources, plan, textbook=True).items():

@@ -71,6 +71,7 @@ def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
         alike.setdefault(key, []).append(k)
     passive = design.free.all(1)
     rebuilt = not passive.any() and not np.isin(estimate.edges.status, _OPEN).any()
+    rebuilt = rebuilt and study.recorded.all()
     baselines = [_rebuilt(sources, estimate)] if rebuilt and design.free.any(0).all() else []
     anchored = bool(baselines) or passive.any()
     contrasts = Contrasts(sources) if design.displaced.any() else None
@@ -89,7 +90,7 @@ _OPEN = [status for status in Status if status >= Status.NEVER_FREE and status !
 
 def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, jointly: bool) -> Baseline:
     study, design, count = sources.study, sources.study.design, sources.study.n_variables
-    for better in np.array([design.has_means, ~design.pushed.any(1)]):
+    for better in np.array([study.recorded.all(1), design.has_means, ~design.pushed.any(1)]):
         members = members[better[members]] if better[members].any() else members
     chosen = np.isin(np.arange(len(study.blocks)), members)
     weight, targets = sources.weights[members].sum(), ~design.free[members[0]]
@@ -102,6 +103,8 @@ def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, join
     mean = (
         constant @ sources.variables / weight if design.has_means[members].all() else np.full(count, np.nan)
     )
+    lacking = ~study.recorded[members].all(0)
+    mean[lacking] = covariance[lacking] = covariance[:, lacking] = np.nan
     anchors = np.zeros(count)
     if contrasts is not None:
         moved = contrasts.by_cause @ contrasts.moved

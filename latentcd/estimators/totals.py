@@ -27,7 +27,7 @@ from .system import fit_equations
 
 def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate, alpha: float) -> Tests:
     """The test of every total effect. One with no possible path is `EXCLUDED`, and zero."""
-    sources = sources.known
+    sources, whole = sources.known, sources.whole
     edges, design = estimate.edges, sources.study.design
     constraints = with_inputs(design, constraints)
     against = edges.status == Status.AGAINST_ORDER
@@ -41,15 +41,18 @@ def total_effects(sources: Sources, constraints: Constraints, estimate: Estimate
     alone = reach & ~passes_through(reach) & edges.tested
     tests.copy_numbers(edges, alone)
     tests.status[alone] = Status.NOT_DETECTED
-    _from_reduced_form(tests, reach & (tests.status != Status.NOT_DETECTED), sources, constraints, alpha)
+    if whole is not None:
+        _from_reduced_form(tests, reach & (tests.status != Status.NOT_DETECTED), whole, constraints, alpha)
     lacking = reach & (tests.status != Status.NOT_DETECTED)
     tests.status[lacking] = np.where(design.moved, Status.MEDIATOR, Status.NOT_MOVED)[np.nonzero(lacking)[1]]
-    if lacking.any():
-        plan = identify(design, constraints, estimate.assumed)
+    unrecorded = sources.levers.valid[contrasts.lever] & ~contrasts.valid
+    tests.status[lacking & (contrasts.pool(np.ones(used.shape), unrecorded) > 0)] = Status.TOO_FEW
+    if lacking.any() and whole is not None:
+        plan = identify(whole.study.design, constraints, estimate.assumed)
         unknown = plan.edges >= Status.NEVER_FREE
         entered = any_product(unknown, reach | itself) & ~itself
         if (derived := lacking & ~any_product(reach | itself, entered)).any() and not is_screened(plan):
-            _from_edges(tests, derived, sources, plan, edges, reach | itself)
+            _from_edges(tests, derived, whole, plan, edges, reach | itself)
     decide(tests, alpha)
     return tests
 

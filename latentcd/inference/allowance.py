@@ -42,7 +42,9 @@ class Allowance:
     def of(cls, sources: Sources) -> "Allowance":
         study = sources.study
         parameters = 1.0 + np.array([len(basis.levers) for basis in sources.bases])
-        trust = study.has_rows * float(study.cov_type == "robust")
+        # Only the rows show what missing cells cost, so such an experiment's errors are always robust.
+        robust = [study.cov_type == "robust" or block.gaps is not None for block in study.blocks]
+        trust = (study.has_rows & np.array(robust)).astype(float)
         if study.n_clusters:
             return cls(sources, trust, parameters, study.cluster_counts)
         if len(trust) > 1:

@@ -31,7 +31,8 @@ class Contrasts:
     scores
         A x N: the contrasts applied to the variables. A row over its cause's entry gives the slopes.
     valid
-        A x N: the variables that the contrast's experiment leaves free and its levers leave alone.
+        A x N: the variables that the contrast's experiment leaves free and its levers leave alone. They and
+        the cause must be recorded wherever the contrast looks.
     counts
         The levers behind each contrast.
     """
@@ -65,6 +66,9 @@ class Contrasts:
             levers.experiment[first],
             levers.valid[first],
         )
+        if not (recorded := sources.study.recorded).all():
+            lacking = (abs(self.matrix) @ ~recorded[sources.experiment]) > 0
+            self.valid &= ~lacking & ~lacking[np.arange(len(rows)), self.cause, None]
         self.counts = np.array(counts, float)[ranked]
         self.scores = self.matrix @ sources.variables
         self.moved = self.scores[np.arange(len(rows)), self.cause]

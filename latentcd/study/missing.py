@@ -15,7 +15,7 @@ Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via th
 the Royal Statistical Society B 39, 1-38.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,6 +69,20 @@ class Completion:
         filled, _ = Conditional(lacking).expect(residuals * ~lacking, self.precision, rows.root)
         values[:, self.outcomes] += filled @ self.gain - residuals
         return rows._replace(values=values)
+
+    def surprises(self, values: Floats) -> Floats:
+        """Each outcome's distance from what the rest of its row predicts, for N variables; else NaN.
+
+        It is scaled to have the spread that it has in a complete row.
+        """
+        assert self.block.gaps is not None
+        missing = np.isnan(values)
+        lacking = missing[:, self.outcomes]
+        residuals = np.where(missing, 0, values - self.block.mean) @ self.coefficients * ~lacking
+        scores = Conditional(lacking).studentised(residuals, self.precision)
+        distances = np.full((len(values), len(self.block.gaps.recorded)), np.nan)
+        distances[:, self.outcomes] = scores / np.sqrt(self.precision.diagonal())
+        return distances
 
 
 class _Regression:
@@ -135,8 +149,8 @@ class _Regression:
         return Completion(block, outcomes, coefficients, fit.precision, gain, n_missing)
 
 
-def complete(rows: Mapping[int, Patterns], design: Design) -> dict[int, Completion]:
-    """The moments of those experiments among `rows` that lack cells. The others inform the prior.
+def complete(rows: Mapping[int, Patterns], design: Design, wanted: Iterable[int]) -> dict[int, Completion]:
+    """The moments of the `wanted` experiments among `rows`. The others inform the prior.
 
     Raises
     ------
@@ -152,7 +166,7 @@ def complete(rows: Mapping[int, Patterns], design: Design) -> dict[int, Completi
     count = design.n_variables
     counts = np.array([part.counts[:count] for part in rows.values()])
     usual = (counts * [fit.mean[:count] for fit in fits.values()]).sum(0) / np.maximum(counts.sum(0), 1)
-    return {k: fit.completion(shared, usual) for k, fit in fits.items() if fit.rows.missing.any()}
+    return {k: fits[k].completion(shared, usual) for k in wanted}
 
 
 def _shared_covariance(fits: list[_Regression]) -> Floats:

@@ -1,9 +1,10 @@
-r"""Gross outliers: cells that are impossible given the rest of their row.
+"""Gross outliers: cells that are impossible given the rest of their row.
 
-A cell's residual is its distance from its regression on all the row's other cells. That is scaled in each
-experiment by an upper quantile, which a few outliers cannot move. Each column's tail is then extrapolated by
-the Student t law that has its two upper quantiles, so skew and heavy tails raise the limit by themselves.
-The limit is the point past which the whole study would be expected to have `FALSE_CELLS` cells.
+A cell's residual is its distance from its regression on all the row's other cells. If a normal law allows
+every residual, the search ends. Otherwise the regressions are fitted again without the suspect rows, and the
+residuals are scaled in each experiment by an upper quantile. Each column's tail is then extrapolated by the
+Student t law that has its two upper quantiles, so skew and heavy tails raise the limit by themselves. The
+limit is the point past which the whole study would be expected to have `FALSE_CELLS` cells.
 
 Three things that look like outliers to a t law are allowed for: a tied value may be a floor, a column that is
 mostly one value may count rare events, and some rows may escape a shift.
@@ -18,10 +19,13 @@ from scipy.special import ndtri, stdtrit
 
 from ..arrays import Floats, Ints, Mask
 from .conditional import Conditional
+from .design import Design
 from .labels import Outlier, row_label
+from .missing import complete
 from .moments import Rows
 from .names import Name
 from .passes import fold
+from .patterns import Patterns, TooIncomplete
 from .sources import Sources
 from .units import Reading
 
@@ -34,6 +38,8 @@ SAMPLE_CELLS, SAMPLE_ROWS = 1_000_000, 500
 FEWEST_ROWS = 5
 # An experiment has a covariance of its own from this many spare rows, and this many for each variable.
 OWN_ROWS, OWN_ROWS_PER_VARIABLE = 60, 5
+# Suspect rows keep a trace of weight, so that a column of rare events still varies.
+SUSPECT_WEIGHT = 1e-8
 # The outer quantile leaves this share of a column beyond it, or this many cells if that is more.
 TAIL_SHARE, TAIL_CELLS = 0.01, 10
 # A tail's index is one over its degrees of freedom. That of t(4) is presumed, with the weight of a few cells.
@@ -44,9 +50,8 @@ TIED_INDEX, SPARSE_INDEX, SPARSE_SHARE = 0.2, 1 / 3, 0.2
 
 
 class _Cells(NamedTuple):
-    """Some rows of an experiment: the `sampled` ones, and any others with a residual past a normal law's."""
+    """Some encoded rows of an experiment: those `sampled`, and all that are `suspect` under a normal law."""
 
-    residuals: Floats
     values: Floats
     labels: Floats
     sampled: Mask
@@ -62,12 +67,16 @@ def find_outliers(
     if count > MOST_VARIABLES or not judged.any() or sources.spare_rows.sum() < 2 * count:
         return []
     chance = FALSE_CELLS / (study.sizes @ judged).sum()
-    cells = _gather(sources, reading, tables, judged, -ndtri(chance / 2))
+    cells = _screen(sources, reading, tables, judged, -ndtri(chance / 2))
     if not any(part.suspect.any() for part in cells.values()):
         return []
-    residuals, values, labels, sampled, _ = (
-        np.concatenate(part) for part in zip(*cells.values(), strict=True)
-    )
+    try:
+        residuals = _residuals(cells, study.design) / study.scale
+    except TooIncomplete:
+        return []
+    values = np.vstack([part.values[:, :count] for part in cells.values()])
+    labels = np.concatenate([part.labels for part in cells.values()])
+    sampled = np.concatenate([part.sampled for part in cells.values()])
     experiment = np.repeat(list(cells), [len(part.labels) for part in cells.values()])
     residuals, scales = _centred_and_scaled(residuals, experiment, sampled, list(cells))
     sizes = abs(residuals) / scales
@@ -96,48 +105,50 @@ def find_outliers(
     ]
 
 
-def _precisions(sources: Sources, judged: Mask) -> Iterator[Floats]:
-    """Each experiment's inverse covariance among its `judged` variables: its own, or else the study's."""
+def _laws(sources: Sources, judged: Mask) -> Iterator[tuple[Floats, Floats]]:
+    """The standard deviations and precision of each experiment's `judged` residuals, or else the study's."""
+
+    def law(covariance: Floats, marked: Mask) -> tuple[Floats, Floats]:
+        return np.sqrt(np.diag(covariance)[marked]), np.linalg.inv(covariance[np.ix_(marked, marked)])
+
     count, eye = judged.shape[1], np.eye(judged.shape[1])
     df = np.maximum(sources.spare_rows @ ~sources.study.design.cut, 1)
     # One row of unit variance, the study's own, keeps the matrices regular.
     pooled, known = (sources.all_left + eye) / np.sqrt(np.outer(df, df)), {}
     for k, marked in enumerate(judged):
-        among = np.ix_(marked, marked)
         if sources.spare_rows[k] >= max(OWN_ROWS, OWN_ROWS_PER_VARIABLE * count):
             own = sources.times_left(k, eye) * sources.sizes[k] / sources.weights[k]
-            yield np.linalg.inv((own + pooled)[among] / sources.spare_rows[k])
+            yield law((own + pooled) / sources.spare_rows[k], marked)
         else:
             if (key := marked.tobytes()) not in known:
-                known[key] = np.linalg.inv(pooled[among])
+                known[key] = law(pooled, marked)
             yield known[key]
 
 
-def _gather(
+def _screen(
     sources: Sources, reading: Reading, tables: Sequence[Any], judged: Mask, normal_limit: float
 ) -> dict[int, _Cells]:
-    """One pass over the rows. Residuals are in standard units, and NaN for cells that are not judged."""
+    """One pass over the rows, with the study's own moments."""
     count, bases = judged.shape[1], sources.bases
-    precisions = list(_precisions(sources, judged))
+    laws = list(_laws(sources, judged))
     share = max(sources.sizes.sum() * count / SAMPLE_CELLS, 1)
     strides = np.ceil(np.minimum(share, sources.sizes / SAMPLE_ROWS)).astype(int)
 
     def work(k: int, frame: pd.DataFrame) -> list[_Cells]:
-        encoded = reading.encoders[k](frame)
+        encoded, (spread, precision) = reading.encoders[k](frame), laws[k]
         values = reading.in_standard_units(k, encoded.values)
         missing = np.isnan(values)
         values[missing] = 0
         own = bases[k].residuals(Rows(values, np.ones(0), None), count)[:, judged[k]]
         missing = missing[:, :count][:, judged[k]]
         own[missing] = 0
-        own = Conditional(missing).studentised(own, precisions[k])
-        suspect: Mask = (abs(own) > normal_limit).any(1)
-        sampled = np.arange(len(own)) % strides[k] == 0
+        # Two wrong cells in one row bend the covariance until each predicts the other, so each is also judged
+        # on its own.
+        worst = np.fmax(abs(Conditional(missing).studentised(own, precision)), abs(own) / spread).max(1)
+        suspect, sampled = worst > normal_limit, np.arange(len(own)) % strides[k] == 0
         kept = slice(None) if strides[k] == 1 else suspect | sampled
-        residuals = np.full((len(own[kept]), count), np.nan)
-        residuals[:, judged[k]] = own[kept] / np.sqrt(precisions[k].diagonal())
         labels = frame.index[encoded.kept][kept].to_numpy(object)
-        return [_Cells(residuals, encoded.values[kept, :count], labels, sampled[kept], suspect[kept])]
+        return [_Cells(encoded.values[kept], labels, sampled[kept], suspect[kept])]
 
     tables = [table if judged[k].any() else None for k, table in enumerate(tables)]
     found = fold(tables, reading.used(), work, list.__add__)
@@ -146,6 +157,15 @@ def _gather(
         for k, parts in enumerate(found)
         if parts
     }
+
+
+def _residuals(cells: dict[int, _Cells], design: Design) -> Floats:
+    """Each cell less what its row predicts, by a fit that the suspect rows cannot bend. NaN if not judged."""
+    weighted = {
+        k: Patterns.of(part.values, np.where(part.suspect, SUSPECT_WEIGHT, 1)) for k, part in cells.items()
+    }
+    fits = complete(weighted, design, list(cells))
+    return np.vstack([fits[k].surprises(part.values) for k, part in cells.items()])
 
 
 def _quantiles(values: Floats, levels: Floats | float) -> Floats:

@@ -282,7 +282,9 @@ def _costs(encoders: Sequence[Encoder], partials: Sequence[Partial]) -> Counter[
         own = {names[i]: int(part.missing[i]) for i in np.flatnonzero(part.missing)}
         if part.block.n == 0:
             cause = f": values are missing in {listed(own)}" if own else ""
-            raise ValueError(f"There are no complete rows in {encoder.where}{cause}.")
+            way_out = not encoder.partial and not own.keys().isdisjoint(encoder.columns.variables)
+            advice = " Only method='joint' can use rows that lack a variable." * way_out
+            raise ValueError(f"There are no complete rows in {encoder.where}{cause}.{advice}")
         costs.update(own)
     return costs
 
@@ -311,4 +313,5 @@ def _completions(
         for i in (i for i in encoders[k].clamped if not part.counts[i]):
             name = encoders[k].columns.variables[i]
             raise TooIncomplete(f"{name!r} is clamped in {encoders[k].where}, but its value is never given")
-    return complete(rows, design) if any(part.missing.any() for part in rows.values()) else {}
+    lacking = [k for k, part in rows.items() if part.missing.any()]
+    return complete(rows, design, lacking) if lacking else {}

@@ -127,6 +127,16 @@ class Sources:
     def _known(self) -> "Sources":
         return Sources(self.study.without(self.study.design.unknown))
 
+    @property
+    def whole(self) -> "Sources | None":
+        """The sources of the `known` experiments that record every variable; None if there are none."""
+        return self.known if self.study.recorded.all() else self._whole
+
+    @cached_property
+    def _whole(self) -> "Sources | None":
+        dropped = self.study.design.unknown | ~self.study.recorded.all(1)
+        return None if dropped.all() else Sources(self.study.without(dropped))
+
     @cached_property
     def spare(self) -> Floats:
         """K: `spare_rows`, times each experiment's mean weight."""
@@ -154,9 +164,15 @@ class Sources:
         return product - (combinations @ within.T) @ within if len(within) else product
 
     @cached_property
+    def _seen_free(self) -> Mask:
+        """K x N: the variables that are recorded, and known to follow their usual equation."""
+        design = self.study.design
+        return design.free & self.study.recorded & ~design.unknown[:, None]
+
+    @cached_property
     def together(self) -> Floats:
-        """N x N: `spare`, added up over the experiments that leave both variables free."""
-        free = self.study.design.free.astype(float)
+        """N x N: `spare`, added up over the experiments that record both variables and leave them free."""
+        free = self._seen_free.astype(float)
         return (free.T * self.spare) @ free
 
     def covariance(self, combinations: Any = None) -> tuple[Floats, Floats]:
@@ -165,7 +181,7 @@ class Sources:
         The first matrix is among the combinations, each pair over the experiments that leave both free. The
         second is between each combination, over the experiments that leave it free, and the variables.
         """
-        free = self.study.design.free
+        free = self._seen_free
         mixing = sparse.csr_array(sparse.eye_array(free.shape[1]) if combinations is None else combinations)
         dense = mixing.toarray()
         with_variables = mixing @ self.all_left

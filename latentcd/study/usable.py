@@ -47,7 +47,7 @@ class Usable:
         try:
             reduced = self.declared.reduce(incomplete)
         except TooIncomplete as reason:
-            incomplete, notes = "drop", [f"Incomplete rows cannot be used, as {reason}."]
+            incomplete, notes = "drop", [f"The likelihood cannot use the incomplete rows here, as {reason}."]
             try:
                 reduced = self.declared.reduce(incomplete)
             except ValueError as refusal:

@@ -163,3 +163,19 @@ def test_simulate_is_seeded_and_replaces_nothing_unasked(tmp_path):
     assert (tmp_path / "data.csv").read_bytes() == first
     run(*arguments, "--overwrite", "--seed", 1)
     assert (tmp_path / "data.csv").read_bytes() != first
+
+
+@pytest.mark.parametrize("held", ["--in-memory", "--in-chunks"])
+def test_gaps_and_unknown_targets_cost_no_rows(tmp_path, held):
+    model = lcd.LinearSEM({("a", "b"): 0.8, ("b", "c"): 0.6})
+    arms = {"ctrl": {}, "drug": {"shifted": "b"}} | {name: {"shifted": name} for name in "abc"}
+    study = model.run(list(arms.values()), 200, rng=0)
+    table = pd.concat([e.data.assign(arm=label) for label, e in zip(arms, study, strict=True)])
+    table = table.sample(frac=1, random_state=0, ignore_index=True)
+    table.loc[:4, "a"] = None
+    table.to_csv(tmp_path / "data.csv", index=False)
+    options = ["--condition", "arm", "--baseline", "ctrl", "--kind", "shifted", "--reliability", "a=0.99"]
+    answer = as_json(tmp_path / "data.csv", *options, "--keep-unknown", held)
+    assert sum(sample["missing"] for sample in answer["experiments"]) == 5
+    assert sum(sample["used"] for sample in answer["experiments"]) == 1000
+    assert "one number" in run("discover", tmp_path / "data.csv", *options, "--reliability", "b=high").stderr

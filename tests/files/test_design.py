@@ -173,3 +173,38 @@ def test_the_screen_is_read_from_its_two_files(shared):
     study = lcd.read_study(ROOT / "examples/rpe1.toml", shared / "rpe1/*.csv")
     assert {e.shifted for e in study.experiments} == {(), *((name,) for name in study.variables)}
     assert sum(len(e.data) for e in study.experiments) == 11_485 + 1_865
+
+
+def test_labels_that_name_no_variable_may_be_kept_with_unknown_targets(read):
+    text = table("ctrl", "A", "STAT3", "stat3+ctrl", "A+STAT3", "B", "blank", names="A,B,STAT1")
+    with pytest.raises(ValueError, match="`keep_unknown`") as refusal:
+        read(text, skip="blank")
+    assert "Did you mean" not in str(refusal.value)
+    study = read(text, skip="blank", keep_unknown=True, kind="clamped", variables=["A", "STAT1"])
+    assert done(study) == {
+        "ctrl": ("passive", 1),
+        "A": ("clamped 'A'", 1),
+        "STAT3": ("shifted unknown targets", 2),
+        "A+STAT3": ("clamped 'A'; shifted unknown targets", 1),
+        "B": ("shifted unknown targets", 1),
+    }
+    assert "Kept with unknown targets: the conditions 'STAT3'" in study.notes[-1]
+    with pytest.raises(ValueError, match="Give only one"):
+        read(text, keep_unknown=True, skip_unknown=True)
+
+
+def test_a_design_file_states_unknown_targets_and_reliabilities(tmp_path):
+    (tmp_path / "data.csv").write_text(table("ctrl", "drug", "both", "other"))
+    (tmp_path / "study.toml").write_text(
+        'data = "data.csv"\ncondition = "target"\nbaseline = "ctrl"\nskip_unknown = true\n'
+        '[conditions]\ndrug = "?"\nboth = { clamped = "A", shifted = "?" }\n'
+        "[knowledge]\nreliability = { a = 0.8, B = 0.5 }\n"
+    )
+    study = lcd.read_study(tmp_path / "study.toml", knowledge=lcd.Knowledge(reliability={"B": 0.6}))
+    assert [e.describe() for e in study.experiments[1:]] == [
+        "shifted unknown targets",
+        "clamped 'A'; shifted unknown targets",
+    ]
+    assert study.knowledge == lcd.Knowledge(reliability={"A": 0.8, "B": 0.6})
+    kept = lcd.read_study(tmp_path / "study.toml", keep_unknown=True, conditions={"drug": lcd.UNKNOWN})
+    assert [e.name for e in kept.experiments if e.unknown] == ["drug", "both", "other"]

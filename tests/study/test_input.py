@@ -280,3 +280,18 @@ def test_arrays_have_numbered_columns():
         [lcd.Experiment(table, randomized=[k - 1] if k else []) for k, table in enumerate(tables)]
     )
     assert result.edges[["cause", "effect"]].values.tolist() == [[0, 1], [1, 2]]
+
+
+def test_reliabilities_are_compared_by_value_and_placed_by_name():
+    knowledge = lcd.Knowledge(reliability={"c": 0.8, "a": 1})
+    assert {knowledge} == {lcd.Knowledge(reliability=pd.Series({"a": 1.0, "c": 0.8}))}
+    assert knowledge != lcd.Knowledge(reliability={"c": 0.7, "a": 1})
+    np.testing.assert_array_equal(knowledge.constraints(list("abc")).reliability, [1, np.nan, 0.8])
+    with pytest.raises(ValueError, match="names 'c', which is not a variable"):
+        knowledge.constraints(list("ab"))
+
+
+@pytest.mark.parametrize("share", [0, 80, -0.5, np.nan, "0.8", True])
+def test_a_reliability_is_a_share(share):
+    with pytest.raises(ValueError, match=r"reliability of 'a' is the share .* at most 1"):
+        lcd.Knowledge(reliability={"a": share})

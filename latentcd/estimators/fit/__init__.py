@@ -42,11 +42,13 @@ SUBJECTS = {
 TOO_LARGE = (
     "At this size only experiments that move the same single variable are compared, and there are none."
 )
+TOO_FEW_WHOLE = "The experiments that record every variable leave nothing over to test."
 UNKNOWN_TARGETS = "Its targets are unknown, so no change in it contradicts the design."
+UNRECORDED = "It does not record every variable, so its errors cannot be computed."
 NOTHING_SPARE = (
     "The design leaves nothing over to test: that takes a second intervention on some variable, or two "
     f"experiments with {FEWEST_ROWS} spare rows each (and {FEWEST_CLUSTERS} clusters, if clustered) whose "
-    "targets clearly moved."
+    "targets clearly moved and that lack few cells."
 )
 
 
@@ -58,29 +60,28 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
     Every p-value is adjusted for all the tests of the study. `estimate` only serves to name the downstream
     variable of a pair first.
     """
-    study, sources = sources.study, sources.known
-    families, limited = _families(sources, constraints, estimate)
-    checks = [check for family in families for check in _adjusted(family, len(families))]
-    if (spreads := Spreads(sources, {check.experiment for check in checks if check.failed})).count:
-        checks += _adjusted(spreads, SPREAD_PARTS)
+    study, whole = sources.study, sources.whole
+    checks, limited = ([], "") if whole is None else _small_tests(whole, constraints, estimate)
     found = defaultdict(list)
     for check in checks:
-        k = int(sources.study.numbers[check.experiment])
-        found[k].append(replace(check, experiment=k))
+        found[check.experiment].append(check)
 
     reason = TOO_LARGE if limited else NOTHING_SPARE
     each, further = [], []
     for k in range(len(study.blocks)):
         if not (tests := sorted(found[k], key=lambda check: (check.p_value, -check.statistic))):
-            why = UNKNOWN_TARGETS if study.design.unknown[k] else reason
+            why = reason if study.recorded[k].all() else UNRECORDED
+            why = UNKNOWN_TARGETS if study.design.unknown[k] else why
             each.append(Check("experiment", k, -1, np.nan, np.nan, np.nan, False, NULL, why))
             continue
         each.append(replace(tests[0], test="experiment"))
         rest = sorted(
-            (check for check in tests[1:] if check.failed), key=lambda check: check.test != spreads.name
+            (check for check in tests[1:] if check.failed), key=lambda check: check.test != Spreads.name
         )
         further += rest[:MOST_LISTED]
     worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
+    if not study.recorded.all():
+        reason = TOO_FEW_WHOLE
     note = reason if worst.reason else f"{describe_coverage(checks, len(each))} {limited}".strip()
     return [
         Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note),
@@ -112,6 +113,16 @@ def describe_coverage(checks: Iterable[Check], n_experiments: int) -> str:
             "these tests cannot show an off-target hit or a batch offset."
         )
     return " ".join(sentences)
+
+
+def _small_tests(sources: Sources, constraints: Constraints, estimate: Estimate) -> tuple[list[Check], str]:
+    """Every family's tests, by the user's numbers of the experiments, and a sentence on those not made."""
+    families, limited = _families(sources, constraints, estimate)
+    checks = [check for family in families for check in _adjusted(family, len(families))]
+    if (spreads := Spreads(sources, {check.experiment for check in checks if check.failed})).count:
+        checks += _adjusted(spreads, SPREAD_PARTS)
+    numbers = sources.study.numbers.tolist()
+    return [replace(check, experiment=numbers[check.experiment]) for check in checks], limited
 
 
 def _adjusted(family: Family, parts: int) -> list[Check]:

@@ -29,6 +29,8 @@ CORRELATION_NULL = (
 # An experiment with fewer spare rows or clusters than this says too little of its covariance.
 FEWEST_ROWS = 15
 FEWEST_CLUSTERS = 5
+# Missing cells add to the variance of the rows that are clipped. In standard units, this much goes unnoticed.
+MOST_BLUR = 0.02
 # The delta method holds while the square of an equation's error is at most this share of the sampling error.
 MOST_CURVATURE = 0.5
 
@@ -113,6 +115,7 @@ class Errors:
         for j, part in reduced.items():
             self.weights[j], whole[j] = part.equation.weights, part.whole and not part.equation.lost.any()
         enough = sources.spare_rows >= FEWEST_ROWS
+        enough &= [block.gaps is None or block.gaps.blur.max() < MOST_BLUR for block in study.blocks]
         if study.n_clusters:
             enough &= study.cluster_counts >= FEWEST_CLUSTERS
         self.usable = study.design.free & whole & enough[:, None]
