@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Mask
 from ..estimators.estimate import Posterior, Status
-from ..estimators.identification import design_that_worked, identify
+from ..estimators.identification import design_that_worked, find_inputs, identify
 from ..results.prose import counted
 from ..simulation.intervention import Intervention
 from ..study.design import Design
@@ -78,24 +78,20 @@ def next_experiment(
         separates = Levers.of(worked).separates
         weak &= ~unproven | (separates & separates.T)
     if (open_ | unproven).any() and (steps := Situation(goal, worked, known, movable).remaining()):
-        if posterior is not None:
-            return _most_telling(result, posterior, worked, steps)
-        edges, pairs = open_.sum((1, 2))
-        reason = (
-            f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what is "
-            f"undetermined: {counted(edges, 'edge')} and {counted(pairs // 2, 'confounder')}."
-        )
-        return NextExperiment(steps[0].roles, reason, len(steps))
+        step, aim = (steps[0], []) if posterior is None else _most_telling(result, posterior, worked, steps)
+        reason = " ".join([*aim, *_about_plan(result, worked, steps, open_ | unproven)])
+        return NextExperiment(step.roles, reason, len(steps))
     return _best_repeat(result, worked, weak[0], weak[1], movable, max_targets) if weak.any() else None
 
 
 def _most_telling(
     result: "Result", posterior: Posterior, worked: Design, steps: Sequence[Intervention]
-) -> NextExperiment:
+) -> tuple[Intervention, list[str]]:
     """The step of the plan that tests the most links of unknown kind, and then the most sparsity findings.
 
-    A step tests a link if it is the first to move one end alone while the other is free. The baseline of a
-    plan of clamps or shifts stays first, since the other steps are compared with it.
+    A sentence on what it tests comes with it. A step tests a link if it is the first to move one end alone
+    while the other is free. The baseline of a plan of clamps or shifts stays first, since the other steps are
+    compared with it.
     """
     edges, pairs = result.estimate.edges, result.estimate.confounders
     ambiguous = edges.undetermined | edges.undetermined.T | pairs.undetermined
@@ -114,17 +110,27 @@ def _most_telling(
     links, findings = gains[k]
     aims = [f"{counted(links, 'link')} of undetermined kind"] * bool(links)
     aims += [f"{counted(findings, 'finding')} that only sparsity supports"] * bool(findings)
-    sentences = [f"It tests {' and '.join(aims)}."] if aims else []
-    sentences.append(
-        f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what the design "
-        "does not yet identify."
-    )
+    return steps[k], [f"It tests {' and '.join(aims)}."] if aims else []
+
+
+def _about_plan(result: "Result", worked: Design, steps: Sequence[Intervention], open_: Mask) -> list[str]:
+    edges, pairs = open_.sum((1, 2))
+    what = "is undetermined" if result.estimate.posterior is None else "the design does not yet settle"
+    sentences = [
+        f"It begins a plan of {counted(len(steps), 'experiment')}, the shortest found for what {what}: "
+        f"{counted(edges, 'edge')} and {counted(pairs // 2, 'confounder')}."
+    ]
+    if (freed := find_inputs(worked) & ~find_inputs(Design.of(steps, result.variables))).any():
+        sentences.append(
+            f"So far every experiment has set {listed(compress(result.variables, freed))}. This plan does "
+            "not, and so it covers the causes there too."
+        )
     if (lost := _lost_targets(result.setup.design, worked).any(0)).any():
         sentences.append(
             f"An intervention on {listed(compress(result.variables, lost))} failed, or did not show in its "
             "target's reading, and counts as not done."
         )
-    return NextExperiment(steps[k].roles, " ".join(sentences), len(steps))
+    return sentences
 
 
 def _targets(design: Design) -> Mask:

@@ -98,3 +98,9 @@ def test_an_experiment_with_unknown_targets_is_no_intervention_and_no_baseline()
 def test_a_repeat_is_proposed_only_where_more_rows_can_tell_the_kind():
     assert as_if_joint(COMPLETE, ambiguous=[(3, 4)]).next_experiment().repeats in (4, 5)
     assert as_if_joint(COMPLETE[:4], ambiguous=[(3, 4)]).next_experiment(off_limits=["d", "e"]) is None
+
+
+def test_it_says_when_its_plan_leaves_an_input_free():
+    model = lcd.LinearSEM({("drug", "y"): 0.5, ("y", "w"): 0.5})
+    assert "has set 'drug'" in lcd.discover(model.exact(randomized="drug")).next_experiment().reason
+    assert "has set" not in lcd.discover(model.exact()).next_experiment().reason
