@@ -199,3 +199,10 @@ def test_the_command_writes_the_truth_in_the_terms_of_its_data(tmp_path):
         assert data[cell.variable][cell.row] == pytest.approx(cell.error, rel=0.6)
     assert set(targets.experiment) == set(data.target) - {"ctrl"}
     assert (~targets.named).sum() == 3
+
+
+def test_the_commands_incomplete_study_reads_back_as_it_was_simulated(tmp_path):
+    words = "simulate --variables 4 --rows 50 --kind shifted --unknown 0.5 --unrecorded 0.3 --missing 0.1"
+    assert CliRunner().invoke(main, [*words.split(), "--out", str(tmp_path)]).exit_code == 0
+    experiments = lcd.read_study(tmp_path / "study.toml").experiments
+    assert (len(experiments), sum(experiment.unknown for experiment in experiments)) == (5, 2)
