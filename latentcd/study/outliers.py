@@ -22,7 +22,6 @@ from .conditional import Conditional
 from .design import Design
 from .labels import Outlier, row_label
 from .missing import complete
-from .moments import Rows
 from .names import Name
 from .passes import fold
 from .patterns import Patterns, TooIncomplete
@@ -34,6 +33,8 @@ FALSE_CELLS = 0.05
 MOST_VARIABLES = 200
 # A longer study is thinned to this many cells for its quantiles, but no experiment below so many rows.
 SAMPLE_CELLS, SAMPLE_ROWS = 1_000_000, 500
+# So many rows at a time stay in the processor's cache.
+BATCH_ROWS = 4096
 # In fewer rows than this, nobody can tell which is the odd one.
 FEWEST_ROWS = 5
 # An experiment has a covariance of its own from this many spare rows, and this many for each variable.
@@ -125,30 +126,55 @@ def _laws(sources: Sources, judged: Mask) -> Iterator[tuple[Floats, Floats]]:
             yield known[key]
 
 
+class _Screen(NamedTuple):
+    """What turns an experiment's centred columns into its judged residuals, and their law."""
+
+    outcomes: Ints
+    coefficients: Floats
+    spread: Floats
+    precision: Floats
+
+    def suspects(self, centred: Floats, has_gaps: bool, limit: float) -> Mask:
+        """The rows with a residual past the `limit`, given the rest of the row or on its own.
+
+        Two wrong cells in one row bend the covariance until each predicts the other, but show on their own.
+        """
+        if has_gaps:
+            missing = np.isnan(centred)
+            lacking = missing[:, self.outcomes]
+            residuals = np.where(missing, 0, centred) @ self.coefficients * ~lacking
+            given = Conditional(lacking).studentised(residuals, self.precision)
+            scores = np.hstack([given, residuals / self.spread]).T
+        else:
+            both = np.hstack([self.precision / np.sqrt(self.precision.diagonal()), np.diag(1 / self.spread)])
+            scores = (self.coefficients @ both).T @ centred.T
+        return (np.abs(scores, out=scores) > limit).any(0)
+
+
 def _screen(
     sources: Sources, reading: Reading, tables: Sequence[Any], judged: Mask, normal_limit: float
 ) -> dict[int, _Cells]:
     """One pass over the rows, with the study's own moments."""
-    count, bases = judged.shape[1], sources.bases
-    laws = list(_laws(sources, judged))
+    count, screens = judged.shape[1], []
+    for basis, units, marked, law in zip(
+        sources.bases, reading.units, judged, _laws(sources, judged), strict=True
+    ):
+        coefficients = np.eye(len(units), count) - basis.mix @ basis.coordinates[1:, :count]
+        screens.append(_Screen(np.flatnonzero(marked), coefficients[:, marked] / units[:, None], *law))
     share = max(sources.sizes.sum() * count / SAMPLE_CELLS, 1)
     strides = np.ceil(np.minimum(share, sources.sizes / SAMPLE_ROWS)).astype(int)
 
     def work(k: int, frame: pd.DataFrame) -> list[_Cells]:
-        encoded, (spread, precision) = reading.encoders[k](frame), laws[k]
-        values = reading.in_standard_units(k, encoded.values)
-        missing = np.isnan(values)
-        values[missing] = 0
-        own = bases[k].residuals(Rows(values, np.ones(0), None), count)[:, judged[k]]
-        missing = missing[:, :count][:, judged[k]]
-        own[missing] = 0
-        # Two wrong cells in one row bend the covariance until each predicts the other, so each is also judged
-        # on its own.
-        worst = np.fmax(abs(Conditional(missing).studentised(own, precision)), abs(own) / spread).max(1)
-        suspect, sampled = worst > normal_limit, np.arange(len(own)) % strides[k] == 0
-        kept = slice(None) if strides[k] == 1 else suspect | sampled
-        labels = frame.index[encoded.kept][kept].to_numpy(object)
-        return [_Cells(encoded.values[kept], labels, sampled[kept], suspect[kept])]
+        values, *_, usable = reading.encoders[k](frame)
+        suspect, sampled = np.zeros((2, len(values)), bool)
+        sampled[:: strides[k]] = True
+        for first in range(0, len(values), BATCH_ROWS):
+            rows = slice(first, first + BATCH_ROWS)
+            centred = values[rows] - reading.means[k]
+            suspect[rows] = screens[k].suspects(centred, k in reading.completions, normal_limit)
+        kept = slice(None) if strides[k] == 1 else np.flatnonzero(suspect | sampled)
+        labels = frame.index[usable][kept].to_numpy(object)
+        return [_Cells(values[kept], labels, sampled[kept], suspect[kept])]
 
     tables = [table if judged[k].any() else None for k, table in enumerate(tables)]
     found = fold(tables, reading.used(), work, list.__add__)

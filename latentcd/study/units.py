@@ -32,10 +32,6 @@ class Reading:
     def used(self) -> list[list[Name]]:
         return [encoder.used() for encoder in self.encoders]
 
-    def in_standard_units(self, k: int, values: Floats) -> Floats:
-        """Encoded values less the experiment's means, unweighted and with their missing cells."""
-        return (values - self.means[k]) / self.units[k]
-
     def rows(self, k: int, frame: pd.DataFrame) -> Rows:
         values, weights, clusters, *_ = self.encoders[k](frame)
         rows = centre(values.copy("K"), self.means[k], weights, clusters, self.encoders[k].clamped)
