@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..study.experiment import UNKNOWN
-from ..study.names import listed, same_numbers, suggestion
+from ..study.names import bare, listed, same_numbers, suggestion
 from .settings import TARGET_KINDS, Settings
 from .spelling import Patterns, Spellings, folded
 
@@ -126,9 +127,22 @@ class Labels:
             pieces, parts = pieces[end:], [*parts, part]
         return parts
 
+    @cached_property
+    def _known(self) -> dict[str, str]:
+        """The names that a label may be, by their letters and digits."""
+        names = (*self._columns.names, *self._settings.baseline, *self._settings.conditions)
+        return {bare(name): name for name in names if bare(name) and "*" not in name}
+
     def _partly_unknown(self, label: str) -> list[Part]:
+        """The parts of a label, some of them unknown. One that is known but for punctuation is a slip."""
         pieces = [text for piece in label.split("+") if (text := piece.strip())] or [label]
-        return [self._part(text, patterns=False) or ("unknown", text, folded(text)) for text in pieces]
+        parts = [self._part(text, patterns=False) or ("unknown", text, folded(text)) for text in pieces]
+        for text in (text for source, text, _ in parts if source == "unknown" and bare(text) in self._known):
+            raise ValueError(
+                f"The label {text!r} in {self._labels[label]} is nearly {self._known[bare(text)]!r}. Correct "
+                'it, or give its targets in `conditions`, with "?" if they are unknown.'
+            )
+        return parts
 
     def _part(self, text: str, patterns: bool = True) -> Part | None:
         for source, stated in self._stated.items():

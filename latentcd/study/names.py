@@ -43,13 +43,18 @@ def suggestion(name: Name, known: Iterable[Name]) -> str:
     return f"Did you mean {spelled[nearest[0]]!r}?" if nearest else f"There are: {listed(spelled.values())}."
 
 
+def bare(name: Name) -> str:
+    """A name's letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
 def look_alike(one: Name, other: Name) -> bool:
     """Whether one name may be a misspelling of the other. Names with different numbers in them are not.
 
     >>> look_alike("STAT1", "stat_1"), look_alike("erk", "ekr"), look_alike("STAT1", "STAT2")
     (True, True, False)
     """
-    a, b = (re.sub(r"[\W_]", "", str(name).casefold()) for name in (one, other))
+    a, b = bare(one), bare(other)
     return same_numbers(a, b) and (sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() >= ALIKE)
 
 

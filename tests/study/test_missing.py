@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import latentcd as lcd
+from latentcd import stability
 from latentcd.estimators import iv
 from latentcd.estimators.identification import identify
 from latentcd.results.details import Details
@@ -306,3 +307,17 @@ def test_resamples_keep_incomplete_rows_only_for_the_likelihood():
         drawn = Resampler.of(declared, incomplete, ())(np.random.default_rng(0))[0].data
         assert len(drawn) == len(table.dropna(how=how))
         assert drawn.isna().any().any() == (incomplete == "keep")
+
+
+def test_the_bootstrap_holds_to_the_method_and_the_rows_that_the_data_got(monkeypatch):
+    seen = []
+
+    def watched(study, **options):
+        result = lcd.discover(study, **options)
+        seen.append((options.get("method"), [sample.used for sample in result.setup.labels.experiments]))
+        return result
+
+    monkeypatch.setattr(stability, "discover", watched)
+    assert lcd.bootstrap(holed(), n_resamples=2, rng=0).result.method == "joint"
+    assert seen[1:] == [("joint", seen[0][1])] * 2
+    assert min(seen[0][1]) > 290
