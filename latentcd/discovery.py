@@ -9,9 +9,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from .estimators import iv, joint, paths
+from .estimators import iv, likelihood, paths
+from .estimators.choice import choose_method, joint_obstacle
 from .estimators.decisive import decisive_notes
-from .estimators.estimate import Estimate, Status
 from .estimators.identification import Identification, identify
 from .results.details import Details
 from .results.result import Result
@@ -56,9 +56,10 @@ def discover(
     knowledge
         Tiers, forbidden and required edges, and unconfounded pairs.
     method
-        ``"joint"`` fits one likelihood to all experiments, and needs a complete design. ``"iv"`` fits each
-        equation by two-stage least squares, on any design. ``"paths"`` is the thesis's sequence of tests.
-        ``"auto"`` takes ``"joint"`` where the design is complete and not too large, and otherwise ``"iv"``.
+        ``"joint"`` fits one likelihood to all experiments, and allows for their flaws and gaps. ``"iv"``
+        fits each equation by two-stage least squares, and reports only what the design identifies.
+        ``"paths"`` is the thesis's sequence of tests. ``"auto"`` takes ``"joint"``, unless the study is too
+        large or too small for it, or is a single experiment with a partial design; those get ``"iv"``.
     alpha
         The false discovery rate among edges, and again among confounders. Confidence sets have level
         ``1 - alpha``.
@@ -95,31 +96,37 @@ def discover(
     constraints = knowledge.constraints(names)
     with tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
         plan = identify(declared.design, constraints)
-        chosen = _choose(method, declared.design, constraints, plan, names)
+        chosen = _choose(method, declared.design, constraints, names)
         bar.update()
         bar.set_description("Reading the rows")
         reduced = usable.for_likelihood if chosen == "joint" else usable.for_instruments
         bar.update()
         bar.set_description(f"Fitting ({chosen})")
-        try:
-            estimate = _fit(chosen, reduced.sources, constraints, plan, names, alpha, progress)
-        except joint.Unsuitable as reason:
-            if method == "joint":
-                raise ValueError(
-                    f"method='joint' cannot fit this study: {reason}. Use method='iv'."
-                ) from None
-            chosen, reduced = "iv", usable.after_likelihood(str(reason))
-            estimate = iv.fit(reduced.sources, constraints, plan, alpha)
-            estimate.notes.append(f"The joint estimator was not used: {reason}.")
-        if chosen != "joint" and (cleaned := usable.without_outliers()):
-            again = _fit(chosen, cleaned.sources, constraints, plan, names, alpha, progress)
-            estimate.notes += decisive_notes(estimate, again, cleaned.labels)
+        joint, notes = None, []
+        if chosen == "joint":
+            try:
+                joint = _fit_likelihood(reduced.sources, constraints, plan, names, alpha)
+                estimate = joint.estimate
+            except likelihood.Unsuitable as reason:
+                if method == "joint":
+                    raise _beyond_joint(str(reason)) from None
+                chosen, reduced = "iv", usable.after_likelihood(str(reason))
+                notes.append(f"The joint estimator was not used: {reason}.")
+        if joint is None:
+            fit = paths.fit if chosen == "paths" else iv.fit
+            estimate = fit(reduced.sources, constraints, plan, alpha)
+            estimate.notes += notes
+            if cleaned := usable.without_outliers():
+                again = fit(cleaned.sources, constraints, plan, alpha)
+                estimate.notes += decisive_notes(estimate, again, cleaned.labels)
     data = reduced.study
     setup = Setup(
         reduced.labels, data.design, knowledge, chosen, float(alpha), data.cov_type, data.n_clusters,
         data.scale, (*given.notes, *reduced.notes),
     )  # fmt: skip
-    return Result(setup, estimate, Details(reduced.sources, constraints, estimate, alpha), given.inputs)
+    return Result(
+        setup, estimate, Details(reduced.sources, constraints, estimate, alpha, joint), given.inputs
+    )
 
 
 def complete_settings(
@@ -154,9 +161,7 @@ def complete_settings(
     )
 
 
-def _choose(
-    method: Method, design: Design, constraints: Constraints, plan: Identification, names: tuple[Name, ...]
-) -> str:
+def _choose(method: Method, design: Design, constraints: Constraints, names: tuple[Name, ...]) -> str:
     """The method to use. One that cannot handle the study is refused, with what is missing."""
 
     def refuse(problem: str) -> ValueError:
@@ -181,37 +186,18 @@ def _choose(
                 f"effect free. That is missing for {pairs(missing)}."
             )
         return method
-    fits = 1 < len(names) <= joint.MOST_VARIABLES
-    if method == "auto" and not (fits and plan.complete and design.moved.all()):
-        return "iv"
-    if not fits:
-        raise refuse(f"takes 2 to {joint.MOST_VARIABLES} variables, and there are {len(names):,}.")
-    unaided = plan
-    if constraints.unconfounded.any() or (~constraints.allowed).sum() > len(names):
-        unaided = identify(design, Knowledge().constraints(names))
-    if unaided.complete:
-        return "joint"
-    if method == "auto":
-        return "iv"
-    missing = pairs(unaided.edges >= Status.NEVER_FREE)
-    raise refuse(
-        f"needs a design that identifies every edge without knowledge. This one leaves open {missing}."
-    )
+    if method == "joint" and (obstacle := joint_obstacle(design)):
+        raise _beyond_joint(obstacle)
+    return method if method == "joint" else choose_method(design).method
 
 
-def _fit(
-    method: str,
-    sources: Sources,
-    constraints: Constraints,
-    plan: Identification,
-    names: tuple[Name, ...],
-    alpha: float,
-    progress: bool,
-) -> Estimate:
-    if method == "paths":
-        return paths.fit(sources, constraints, plan, alpha)
-    if method == "joint":
-        # Its many small products take twice as long when they are spread over threads.
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            return joint.fit(sources.known, constraints, plan, names, alpha, progress)
-    return iv.fit(sources, constraints, plan, alpha)
+def _beyond_joint(reason: str) -> ValueError:
+    return ValueError(f"method='joint' cannot fit this study: {reason}. Use method='iv'.")
+
+
+def _fit_likelihood(
+    sources: Sources, constraints: Constraints, plan: Identification, names: tuple[Name, ...], alpha: float
+) -> likelihood.JointFit:
+    # Its many small products take twice as long when they are spread over threads.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return likelihood.fit(sources, constraints, plan, names, alpha)

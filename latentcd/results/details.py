@@ -7,6 +7,7 @@ from ..arrays import Floats
 from ..estimators.diagnostics import Diagnostic, diagnose
 from ..estimators.estimate import Check, Estimate, Tests
 from ..estimators.fit import check_fit
+from ..estimators.likelihood import JointFit
 from ..estimators.reference import Reference, reference
 from ..estimators.totals import total_effects
 from ..study.knowledge import Constraints
@@ -39,6 +40,7 @@ class Details:
     constraints: Constraints
     estimate: Estimate
     alpha: float
+    joint: JointFit | None = None
 
     @cached_property
     def totals(self) -> Tests:

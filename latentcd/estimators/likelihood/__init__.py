@@ -1,0 +1,9 @@
+"""One likelihood for all experiments, with their flaws, and a search for its most probable structure.
+
+The covariances within experiments show which pairs are linked, and the interventions show how. `estimator`
+holds the steps in order, and `density` the likelihood itself.
+"""
+
+from .estimator import JointFit, Unsuitable, fit
+
+__all__ = ["JointFit", "Unsuitable", "fit"]

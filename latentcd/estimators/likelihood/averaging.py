@@ -1,0 +1,122 @@
+"""The probability of each entry, by averaging over the structures around the peak (Hoeting et al. 1999).
+
+Each rival is the peak with a few entries switched, and has odds against it: from its exact fit where that was
+made, and otherwise from the quadratic approximation. Doubts in different parts of the graph multiply, and no
+list could hold all their combinations. So each pair is judged among the peak and the rivals that differ from
+it there, which is exact if rivals that share no pair are independent.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from .moves import distinct_sites, spread_over
+from .parameters import Kind
+from .prior import FLAWS
+from .search import Search
+from .strategy import connected_parts
+
+# Rivals with lower odds than this are not worth checking for being made of smaller ones.
+SLIGHT = 0.01
+# Two structures fit alike if their deviances differ by less than this, the tolerance of a few rough fits.
+ALIKE = 0.5
+# The prior may prefer one of two equivalent structures by this much before the other is forgotten.
+FORGOTTEN = 1e-3
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """The rivals of a search's peak.
+
+    Attributes
+    ----------
+    switched
+        A row per rival: the entries in which it differs, padded with -1.
+    odds
+        Its posterior odds against the peak. They are zero if it has a flaw that the study does not show.
+    alike
+        Whether it was fitted exactly, has no more entries than the peak, and fits as well.
+    """
+
+    search: Search
+    switched: Ints
+    odds: Floats
+    alike: Mask
+
+    @classmethod
+    def of(cls, search: Search) -> "Rivals":
+        peak, layout, moves = search.fit, search.space.layout, search.moves
+        search.height()
+        own = search.visited[peak.entries.tobytes()]
+        exact: dict[frozenset[int], tuple[float, bool]] = {}
+        for each in search.visited.values():
+            log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)
+            differing = np.setxor1d(each.entries, peak.entries, assume_unique=True)
+            alike = len(each.entries) <= len(peak.entries) and each.deviance < own.deviance + ALIKE
+            if len(differing) and (log_odds < np.log(SLIGHT) or len(connected_parts(layout, differing)) == 1):
+                exact[frozenset(differing.tolist())] = log_odds, alike
+        width = max([moves.switched.shape[1], *map(len, exact)])
+        switched = np.full((len(moves.switched) + len(exact), width), -1)
+        switched[: len(moves.switched), : moves.switched.shape[1]] = moves.switched
+        for row, entries in zip(switched[len(moves.switched) :], exact, strict=True):
+            row[: len(entries)] = list(entries)
+        log_odds = np.r_[moves.log_odds(search.prior), [each[0] for each in exact.values()]]
+        alike = np.r_[np.zeros(len(moves.switched), bool), [each[1] for each in exact.values()]].astype(bool)
+        # Where a rival is listed twice, the last row is the exact one.
+        kept = len(switched) - 1 - np.unique(np.sort(switched, 1)[::-1], axis=0, return_index=True)[1]
+        switched, odds = switched[kept], np.exp(np.minimum(log_odds[kept], 0))
+        absent = FLAWS & (np.bincount(layout.kind[peak.entries], minlength=len(Kind)) == 0)
+        odds *= ~np.append(absent[layout.kind], False)[switched].any(1)
+        return cls(search, switched, _without_products(switched, odds), alike[kept])
+
+    @cached_property
+    def _total(self) -> Floats:
+        """For each entry, the odds of the peak and of all rivals that differ at its pair."""
+        layout = self.search.space.layout
+        return (
+            1 + spread_over(distinct_sites(layout.site, self.switched), self.odds, layout.size)[layout.site]
+        )
+
+    @cached_property
+    def probability(self) -> Floats:
+        """That each entry is present."""
+        switches = spread_over(self.switched, self.odds, len(self._total)) / self._total
+        return np.where(self.search.fit.structure, 1 - switches, switches)
+
+    @cached_property
+    def linked(self) -> Floats:
+        """N x N: that a pair has an edge either way or a covariance of its own."""
+        layout, structure = self.search.space.layout, self.search.fit.structure
+        site = np.append(layout.site, -1)
+        present = np.bincount(layout.site[structure], minlength=layout.size)
+        sites = distinct_sites(layout.site, self.switched)
+        sign = np.append(np.where(structure, -1, 1), 0)[self.switched]
+        after = present[sites] + np.einsum(
+            "rse,re->rs", sites[:, :, None] == site[self.switched][:, None, :], sign
+        )
+        unlinked = spread_over(np.where(after == 0, sites, -1), self.odds, layout.size) + (present == 0)
+        linked = np.triu(layout.blocks(1 - unlinked / self._total).covariances, 1)
+        return linked + linked.T
+
+    @cached_property
+    def equivocal(self) -> Mask:
+        """The entries on which the peak differs from an equivalent structure of edges and confounders.
+
+        Only the prior could choose between those, and that would be a guess.
+        """
+        layout = self.search.space.layout
+        links = np.append(layout.kind <= Kind.COVARIANCE, True)[self.switched].all(1)
+        return spread_over(self.switched, self.alike & links & (self.odds > FORGOTTEN), layout.size) > 0
+
+
+def _without_products(switched: Ints, odds: Floats) -> Floats:
+    """The odds, less what a rival has only from being two independent smaller ones at once."""
+    notable = {frozenset(switched[at].tolist()) - {-1}: at for at in np.flatnonzero(odds > SLIGHT).tolist()}
+    left = odds.copy()
+    for (one, first), (other, second) in combinations(notable.items(), 2):
+        if one.isdisjoint(other) and (both := notable.get(one | other)) is not None:
+            left[both] = min(left[both], max(odds[both] - odds[first] * odds[second], 0))
+    return left

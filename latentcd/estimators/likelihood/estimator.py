@@ -1,0 +1,193 @@
+"""The steps of the joint estimator, from the study to the verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Floats, Mask
+from ...inference.wald import t_critical
+from ...study.knowledge import Constraints
+from ...study.names import Name
+from ...study.sources import Sources
+from ..choice import joint_obstacle
+from ..estimate import Estimate, Posterior, Status
+from ..identification import Identification, identify
+from .averaging import Rivals
+from .design_effects import design_effects
+from .dispersion import Dispersion
+from .estimates import Estimates
+from .flaws import describe_flaws, find_alternatives, find_targets, working_design
+from .mechanisms import observe
+from .observations import Scatters
+from .parameters import Space
+from .scoring import MOST_ENTRIES, feasible, maximise
+from .search import Search
+from .start import NO_SPREAD
+from .strategy import TooManyEntries, find_peak
+from .verdicts import Verdicts
+
+# The log odds against an edge that closes a loop, where the knowledge does not say that there may be one.
+LOOP_COST = 5.0
+# The last fit stops when a further step would save this little deviance.
+FINE = 1e-7
+# The most numbers in one stack of the information, and the most coefficients that every model has.
+MOST_CELLS = 100_000_000
+MOST_COEFFICIENTS = 1500
+# The level at which the data overrule any of the statements that a pair is unconfounded.
+REFUTED = 0.001
+
+
+class Unsuitable(ValueError):
+    """The study is beyond the joint estimator; the message says why, as a clause."""
+
+
+@dataclass(frozen=True)
+class JointFit:
+    """The findings, and the fitted model behind them, from which total effects and checks follow."""
+
+    estimate: Estimate
+    estimates: Estimates
+    dispersion: Dispersion
+
+
+def fit(
+    sources: Sources, constraints: Constraints, plan: Identification, names: Sequence[Name], alpha: float
+) -> JointFit:
+    """Estimate the model of a real experiment, and decide on every edge, confounder and target.
+
+    Raises
+    ------
+    Unsuitable
+        If the study is too large for one likelihood, or too small for its approximations.
+    """
+    study, design = sources.study, sources.study.design
+    _check_size(sources)
+    scatters = Scatters.of(sources)
+    _check_noise(scatters)
+    effects = design_effects(sources, scatters)
+    observations = observe(sources, scatters, effects.covariances)
+    variances = _variances_of_readings(scatters, design.free.all(1) & ~design.unknown)
+    noise = (1 - constraints.reliability) * variances
+
+    def solve(unconfounded: Mask) -> Search:
+        loop_cost = 0.0 if constraints.acyclic is False else LOOP_COST
+        space = Space.of(observations, replace(constraints, unconfounded=unconfounded), noise, loop_cost)
+        dispersion = Dispersion.cautious(observations, space.layout, effects, study.weighted)
+        try:
+            return find_peak(dispersion, space, plan.complete, constraints.acyclic is True)
+        except TooManyEntries:
+            raise Unsuitable(f"the model has over {MOST_ENTRIES:,} coefficients and covariances") from None
+
+    # Edges would be invented to make up for a confounder that is wrongly ruled out, so that is tested first.
+    search, stated = solve(np.zeros_like(constraints.unconfounded)), np.triu(constraints.unconfounded)
+    refuted = stated & _plainly_confounded(search, stated.sum())
+    if (stated & ~refuted).any():
+        search = solve(stated & ~refuted)
+
+    rivals, layout = Rivals.of(search), search.space.layout
+    rough = search.fit
+    final = maximise(
+        feasible(search.dispersion.likelihood(rough.density), rough.structure, rough.values), tolerance=FINE
+    )
+    estimates = Estimates.of(
+        final, search.space, search.dispersion, sources, rivals.probability, plan.identified
+    )
+    targets = find_targets(estimates, rivals, sources, alpha)
+    if any(not each.found or not each.named or each.masked for each in targets) or not study.recorded.all():
+        worked = identify(working_design(design, targets, study.recorded), constraints, inputs=False)
+        plan = _no_more_than(plan, worked)
+
+    clusters = study.n_clusters - 1 if study.n_clusters else np.inf
+    verdicts = Verdicts(
+        estimates, rivals, plan, constraints, np.clip(observations.together, 1, clusters), alpha
+    )
+    factors = final.density.blocks.loadings.any(0)
+    loadings, errors = (
+        layout.blocks(each).loadings[:, factors] for each in (final.values, np.sqrt(estimates.variance))
+    )
+    noisy = layout.blocks(final.structure).noise
+    noisy = noisy | verdicts.edges.found @ noisy
+    posterior = Posterior(
+        verdicts.linked,
+        plan.identified,
+        (plan.confounders == Status.NOT_DETECTED) & ~np.outer(noisy, noisy),
+        targets,
+        describe_flaws(estimates, search.space, search.dispersion, variances, constraints.reliability),
+        find_alternatives(search, verdicts.pairs.found),
+        loadings.copy(),
+        np.where(loadings != 0, errors, 0),
+    )
+    notes = [
+        f"The data contradict the knowledge that {names[a]!r} and {names[b]!r} are unconfounded. The pair is "
+        "not listed, but the edges were estimated with its covariance left free."
+        for a, b in np.argwhere(refuted)
+    ]
+    if not search.settled or final.remaining > 1:
+        notes.append("The joint fit did not converge, as when the model does not fit. Compare method='iv'.")
+    estimate = Estimate(
+        verdicts.edges,
+        verdicts.pairs,
+        np.where(design.free.any(0), final.density.omega.diagonal(), np.nan),
+        evidence={"probability": (verdicts.edge_probability, verdicts.pair_probability)},
+        notes=notes,
+        posterior=posterior,
+    )
+    return JointFit(estimate, estimates, search.dispersion)
+
+
+def _check_size(sources: Sources) -> None:
+    study, design, n = sources.study, sources.study.design, sources.study.n_variables
+    if obstacle := joint_obstacle(design, sources.spare_rows):
+        raise Unsuitable(obstacle)
+    if study.n_clusters and ((study.cluster_counts - 1) @ design.free)[design.free.any(0)].min() < 2:
+        raise Unsuitable("there are too few clusters within the experiments to measure the noise")
+    own = design.shifted.sum() + sum(pushes.sum() for pushes in design.instruments)
+    if n * study.n_controls + own > MOST_COEFFICIENTS:
+        raise Unsuitable(f"the controls, shifts and instruments take over {MOST_COEFFICIENTS:,} coefficients")
+    layers = len(np.unique(np.hstack([design.cut, design.shifted]), axis=0))
+    if max(9 * layers, 4 * len(sources)) * n**2 > MOST_CELLS:
+        raise Unsuitable(f"{len(design.free):,} experiments are too many for {n:,} variables")
+
+
+def _check_noise(scatters: Scatters) -> None:
+    seen = scatters.df @ scatters.observed > 0
+    if np.linalg.eigvalsh(scatters.pooled[np.ix_(seen, seen)])[0] < NO_SPREAD:
+        raise Unsuitable("some variable follows from the others with next to no noise")
+
+
+def _variances_of_readings(scatters: Scatters, passive: Mask) -> Floats:
+    """Within the passive experiments, or within all for a variable that those show too little of."""
+    squares = scatters.scatter.diagonal(0, 1, 2)
+    if scatters.blur is not None:
+        squares = squares - scatters.df[:, None] * scatters.blur.diagonal(0, 1, 2) * scatters.observed
+    df = scatters.df[:, None] * scatters.observed
+    used = passive[:, None] | (passive @ df < df.sum(0) / len(df) / 2)
+    return (squares * used).sum(0) / np.maximum((df * used).sum(0), 1)
+
+
+def _plainly_confounded(search: Search, count: int) -> Mask:
+    """N x N: the covariances that stand at the level `REFUTED`, were `count` of them tested."""
+    fit, layout = search.fit, search.space.layout
+    if not count:
+        return np.zeros((layout.n_variables,) * 2, bool)
+    t_ratios = np.zeros(layout.size)
+    t_ratios[fit.entries] = abs(fit.values[fit.entries]) / np.sqrt(fit.covariance.diagonal())
+    plain = (t_ratios > t_critical(REFUTED / count, np.inf)) & (Rivals.of(search).probability > 1 - REFUTED)
+    blocks = layout.blocks(plain)
+    return blocks.covariances | (blocks.loadings @ blocks.loadings.T)
+
+
+def _no_more_than(plan: Identification, worked: Identification) -> Identification:
+    """The declared `plan`, less what the interventions that `worked` leave open."""
+    edges = plan.identified & ~worked.identified
+    pairs = (plan.confounders == Status.NOT_DETECTED) & (worked.confounders != Status.NOT_DETECTED)
+    return replace(
+        plan,
+        edges=np.where(
+            edges, np.where(worked.edges == Status.NEVER_FREE, Status.NOT_MOVED, worked.edges), plan.edges
+        ).astype(np.int8),
+        edge_blame=np.where(edges, worked.edge_blame, plan.edge_blame),
+        confounders=np.where(pairs, Status.UNKNOWN_CAUSES, plan.confounders).astype(np.int8),
+        confounder_blame=np.where(pairs, worked.confounder_blame, plan.confounder_blame),
+    )

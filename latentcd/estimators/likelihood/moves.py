@@ -1,0 +1,332 @@
+"""The structures near a fit, and how probable each seems from the quadratic approximation there.
+
+A move adds up to two entries and drops up to four. Two are added together where neither gains alone, such as
+an edge and a confounder that cancel. Those dropped are any subset of the entries that the new ones bear on
+most, since one missing entry is often mimicked by several that cannot go one at a time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from ...graphs.order import any_product
+from .parameters import Kind, Space
+from .prior import FLAWS, PRESUMPTION, SWITCHED, Prior, reach_of, size_likelihoods, units
+from .scoring import Fit, penalty
+
+DEPTH = 4
+# A move that loses this much deviance per entry dropped is no rival.
+HOPELESS = 24.0
+# Two entries bear on each other if the square of their correlation is this large.
+ENTANGLED = 0.05
+# Up to this many variables every entry is a candidate. Above it, one must be near a link or gain this much.
+UNSCREENED = 15
+SCREEN = 3.0
+LEARNING_ROUNDS = 6
+
+
+class Additions:
+    """What each of the `candidates` would bring to `fit` by itself, with all of its entries refitted.
+
+    Attributes
+    ----------
+    score, information
+        Less what the entries of the fit account for.
+    response
+        Candidates x entries: how far each entry falls when the candidate rises by one.
+    """
+
+    def __init__(self, fit: Fit, candidates: Ints) -> None:
+        self.fit, self.candidates = fit, candidates
+        self._cross = fit.information.between(fit.entries, candidates).T.copy()
+        self.response = self._cross @ fit.covariance
+        self.alone = fit.information.diagonal[candidates]
+        left = self.alone - np.einsum("ca,ca->c", self._cross, self.response)
+        self.information = np.maximum(left, 1e-11 * self.alone) + fit.stiffness(candidates)
+        self.score = fit.score(candidates) - self.response @ fit.score(fit.entries)
+
+    def shared(self, first: Ints, second: Ints) -> Floats:
+        """The information that two candidates, given by their places, have in common."""
+        whole = self.fit.information.paired(self.candidates[first], self.candidates[second])
+        return whole - np.einsum("ca,ca->c", self._cross[first], self.response[second])
+
+
+def open_entries(fit: Fit, space: Space) -> Mask:
+    """What may be added. A new factor or shared response has no score at zero, and is left to `low_rank`."""
+    candidates = space.allowed & ~fit.structure
+    blocks, present = space.layout.blocks(candidates), space.layout.blocks(fit.structure)
+    blocks.loadings[:] &= present.loadings.any(0)
+    blocks.response[:] &= present.response.any()
+    return candidates
+
+
+def _candidates(fit: Fit, space: Space) -> Ints:
+    layout, candidates = space.layout, open_entries(fit, space)
+    if layout.n_variables > UNSCREENED:
+        linked = np.eye(layout.n_variables, dtype=bool)
+        linked[layout.first[fit.entries], layout.second[fit.entries]] = True
+        linked |= linked.T
+        near = any_product(linked, linked)[layout.first, layout.second]
+        observations = fit.likelihood.observations
+        targets = ~observations.design.free[observations.responses.owner].T | observations.responses.named
+        layout.blocks(near).pushes[:] = any_product(linked, targets)
+        candidates &= near | (fit.density.score**2 > SCREEN * fit.information.diagonal)
+    return np.flatnonzero(candidates)
+
+
+@dataclass(frozen=True)
+class _Seeds:
+    """What is added, with the estimates and covariance of [two added entries, `DEPTH` rivals] after that.
+
+    `added` holds entries and `rivals` places in the fit; both are padded with -1.
+    """
+
+    added: Ints
+    rivals: Ints
+    estimate: Floats
+    covariance: Floats
+    gain: Floats
+    log_det: Floats
+
+
+class Moves:
+    """The moves from `fit`.
+
+    Attributes
+    ----------
+    switched
+        Moves x 6: the entries that each move switches, the two added ones first; padded with -1.
+    gain, added_value
+        The deviance that each move saves, and the estimate of the first entry that it adds.
+    """
+
+    def __init__(self, fit: Fit, space: Space) -> None:
+        self.fit, self.space = fit, space
+        self.additions = Additions(fit, _candidates(fit, space))
+        self._own = np.flatnonzero(space.switchable[fit.entries])
+        self._values = fit.values[fit.entries]
+        seeds = self._seeds()
+        self._enumerate(seeds)
+
+    def _pairs(self) -> tuple[Ints, Ints]:
+        """The places of the candidates that are tried together: an edge with its confounder or a mask."""
+        layout, candidates = self.space.layout, self.additions.candidates
+        place = np.full(layout.size + 1, -1)
+        place[candidates] = np.arange(len(candidates))
+        edges = candidates[layout.kind[candidates] == Kind.EDGE]
+        masks = np.full(layout.n_variables, -1)
+        masks[layout.masked_variable] = layout.index.masks
+        first, second = (
+            np.tile(place[edges], 2),
+            place[np.r_[layout.site[edges], masks[layout.second[edges]]]],
+        )
+        return first[second >= 0], second[second >= 0]
+
+    def _seeds(self) -> _Seeds:
+        fit, additions, own = self.fit, self.additions, self._own
+        count = len(additions.candidates)
+        first, second = self._pairs()
+        # The second entry of a pair is made orthogonal to the first.
+        slope = additions.shared(first, second) / additions.information[first]
+        left = additions.information[second] - slope**2 * additions.information[first]
+        left = np.maximum(
+            left,
+            np.maximum(1e-11 * additions.alone[second], 0.5 * fit.stiffness(additions.candidates[second])),
+        )
+        second_score = additions.score[second] - slope * additions.score[first]
+        response = additions.response[:, own]
+        lead = np.r_[np.arange(count), first]
+        score = np.column_stack([additions.score[lead], np.r_[np.zeros(count), second_score]])
+        information = np.column_stack([additions.information[lead], np.r_[np.ones(count), left]])
+        responses = np.zeros((2, len(lead), len(own)))
+        responses[0], responses[1, count:] = (
+            response[lead],
+            response[second] - slope[:, None] * response[first],
+        )
+        added = np.column_stack(
+            [additions.candidates[lead], np.r_[np.full(count, -1), additions.candidates[second]]]
+        )
+        slope, step = np.r_[np.zeros(count), slope], score / information
+        gain = (score * step).sum(1)
+
+        variance = fit.covariance[own, own]
+        spread = variance + np.einsum("bma,bma,mb->ma", responses, responses, 1 / information)
+        loss = (self._values[own] - np.einsum("bma,mb->ma", responses, step)) ** 2 / spread
+        loss[variance > (1 - ENTANGLED) * spread] = np.inf
+        loss[loss > gain[:, None] + HOPELESS] = np.inf
+        # A second entry must earn its place: it gains something, or frees an entry that neither frees alone.
+        least = loss.min(1, initial=np.inf)
+        net = gain - np.minimum(least - HOPELESS / 2, 0)
+        kept = np.r_[np.ones(count, bool), net[count:] > np.maximum(net[first], net[second]) + 2]
+        added, slope, step, gain, information = (
+            added[kept],
+            slope[kept],
+            step[kept],
+            gain[kept],
+            information[kept],
+        )
+        responses, rivals = responses[:, kept], _least(loss[kept])
+
+        # How the estimates of the added entries and of their rivals move with the two orthogonal steps.
+        loads = np.zeros((len(added), 2 + DEPTH, 2))
+        loads[:, 0, 0], loads[:, 0, 1], loads[:, 1, 1] = 1, -slope, 1
+        if len(own):
+            loads[:, 2:] = -np.take_along_axis(responses, rivals[None], 2).transpose(1, 2, 0)
+
+        # A move that only drops starts from one entry and those most correlated with it.
+        closeness = fit.covariance[np.ix_(own, own)] ** 2 / np.outer(variance, variance)
+        np.fill_diagonal(closeness, 2)
+        rivals = np.vstack([rivals, _least(np.where(closeness > ENTANGLED, -closeness, np.inf))])
+        rivals = np.append(own, -1)[rivals]
+        estimate, covariance = (
+            np.zeros((len(rivals), 2 + DEPTH)),
+            np.zeros((len(rivals), 2 + DEPTH, 2 + DEPTH)),
+        )
+        estimate[:, 2:], covariance[:, 2:, 2:] = (
+            self._values[rivals],
+            fit.covariance[rivals[:, :, None], rivals[:, None, :]],
+        )
+        estimate[: len(added)] += (loads @ step[:, :, None])[:, :, 0]
+        covariance[: len(added)] += (loads / information[:, None, :]) @ loads.mT
+        nothing = np.zeros(len(own))
+        return _Seeds(
+            np.vstack([added, np.full((len(own), 2), -1)]),
+            rivals,
+            estimate,
+            covariance,
+            np.r_[gain, nothing],
+            np.r_[np.log(information).sum(1), nothing],
+        )
+
+    def _enumerate(self, seeds: _Seeds) -> None:
+        """Drop each subset of the rivals, by conditioning the estimates on their being zero."""
+        fit, layout = self.fit, self.space.layout
+        seed, dropped = np.arange(len(seeds.added)), np.zeros((len(seeds.added), DEPTH), bool)
+        estimate, covariance, gain, log_det = seeds.estimate, seeds.covariance, seeds.gain, seeds.log_det
+        for depth in range(DEPTH):
+            at = 2 + depth
+            variance = covariance[:, at, at]
+            going = (seeds.rivals[seed, depth] >= 0) & (variance > 0)
+            going &= (seeds.added[seed, 0] >= 0) | dropped[:, 0] | (depth == 0)
+            loss = estimate[:, at] ** 2 / np.where(going, variance, 1)
+            going &= gain - loss > -HOPELESS * (1 + dropped.sum(1) / 2)
+            going = np.flatnonzero(going)
+            column, further = covariance[going, at], dropped[going]
+            slope, further[:, depth] = column / variance[going, None], True
+            estimate = np.vstack([estimate, estimate[going] - slope * estimate[going, at, None]])
+            covariance = np.concatenate(
+                [covariance, covariance[going] - slope[:, :, None] * column[:, None, :]]
+            )
+            gain, log_det = (
+                np.r_[gain, (gain - loss)[going]],
+                np.r_[log_det, log_det[going] + np.log(variance[going])],
+            )
+            seed, dropped = np.r_[seed, seed[going]], np.vstack([dropped, further])
+
+        rivals = np.append(fit.entries, -1)[seeds.rivals[seed]]
+        involved = np.hstack([seeds.added[seed], rivals])
+        switched = np.hstack([seeds.added[seed], np.where(dropped, rivals, -1)])
+        # The same entries can be dropped starting from any of them.
+        pure = np.flatnonzero((switched[:, 0] < 0) & dropped.any(1))
+        unique = np.unique(np.sort(switched[pure], 1), axis=0, return_index=True)[1]
+        kept = np.r_[np.flatnonzero(switched[:, 0] >= 0), pure[unique]]
+        self.switched, involved, estimate = switched[kept], involved[kept], estimate[kept]
+
+        # The terms of the prior: those of the entries after each move, and those of its rivals before it.
+        after = (involved >= 0) & np.hstack([np.ones((len(kept), 2), bool), ~dropped[kept]])
+        self._move, slot = np.nonzero(after)
+        self._entry, self._is_new = involved[after], slot < 2
+        variance = np.maximum(covariance[kept[self._move], slot, slot], 1e-300)
+        self._entry = np.r_[self._entry, fit.entries[self._own]]
+        values = np.r_[estimate[after], self._values[self._own]]
+        self._kind = layout.kind[self._entry]
+        self._likelihoods = size_likelihoods(
+            self._kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
+        )
+        self._offsets = penalty(self._kind, values) / 2
+        self._rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
+        self._base = (gain - log_det)[kept] / 2 - self._presumptions() - self._loop_costs()
+
+    def _presumptions(self) -> Floats:
+        kinds = np.append(self.space.layout.kind, -1)[self.switched]
+        present = np.bincount(self.space.layout.kind[self.fit.entries], minlength=len(Kind))
+        change = np.zeros(len(kinds))
+        for kind in np.flatnonzero(FLAWS):
+            after = present[kind] + (kinds == kind) @ np.array([1, 1] + [-1] * DEPTH)
+            change += (after > 0) - float(present[kind] > 0)
+        return PRESUMPTION * change
+
+    def _loop_costs(self) -> Floats:
+        layout = self.space.layout
+        edges = layout.blocks(self.fit.structure).edges
+        reach = reach_of(edges)
+        indirect = any_product(edges, reach & ~np.eye(len(edges), dtype=bool))
+        closes, loops = np.zeros((2, layout.size + 1), bool)
+        reverse = np.full(layout.size + 1, -2)
+        layout.blocks(closes).edges[:], layout.blocks(loops).edges[:] = indirect.T, edges & reach.T
+        layout.blocks(reverse).edges[:] = np.where(edges.T, layout.index.edges.T, -2)
+        added, dropped = self.switched[:, :2], self.switched[:, 2:]
+        mutual = (reverse[added] >= 0) & ~(reverse[added][:, :, None] == dropped[:, None, :]).any(2)
+        change = (closes[added] | mutual).any(1).astype(float) - loops[dropped].any(1)
+        return change * min(self.space.loop_cost, 1e6)
+
+    def _densities(self, prior: Prior) -> Floats:
+        return np.einsum("tc,tc->t", self._likelihoods, prior.odds[self._kind])
+
+    def log_odds(self, prior: Prior, densities: Floats | None = None) -> Floats:
+        """The log posterior odds of each move against staying."""
+        terms = np.log(self._densities(prior) if densities is None else densities) + self._offsets
+        before, count = np.zeros(self.space.layout.size + 1), len(self._move)
+        before[self._entry[count:]] = terms[count:]
+        return (
+            self._base + np.bincount(self._move, terms[:count], len(self._base)) - before[self._rivals].sum(1)
+        )
+
+    @cached_property
+    def sites(self) -> Ints:
+        return distinct_sites(self.space.layout.site, self.switched)
+
+    def learn(self, prior: Prior) -> Prior:
+        """The prior that makes this neighbourhood most probable (EM). Entries left out count as absent."""
+        layout, count = self.space.layout, len(self._move)
+        possible = open_entries(self.fit, self.space) | self.fit.structure & self.space.switchable
+        possible = np.bincount(layout.kind[possible], minlength=SWITCHED)[:SWITCHED]
+        counted = np.r_[np.flatnonzero(self._is_new), count : len(self._entry)]
+        of_kind = self._kind[counted] == np.arange(SWITCHED)[:, None]
+        move, entry = self._move[self._is_new], self._entry[counted]
+        for _ in range(LEARNING_ROUNDS):
+            densities = self._densities(prior)
+            odds = np.exp(np.minimum(self.log_odds(prior, densities), 30))
+            total = (1 + spread_over(self.sites, odds, layout.size))[layout.site[entry]]
+            weight = (
+                np.r_[odds[move], -spread_over(self.switched, odds, layout.size)[entry[len(move) :]]] / total
+            )
+            weight[len(move) :] += 1
+            counts = (of_kind * (weight / densities[counted])) @ self._likelihoods[counted] * prior.odds
+            prior = prior.learned(counts, possible)
+        return prior
+
+
+def _least(table: Floats) -> Ints:
+    """The columns of the `DEPTH` least finite numbers in each row, padded with -1."""
+    table = np.hstack([table, np.full((len(table), max(DEPTH - table.shape[1], 0)), np.inf)])
+    rows, places = np.arange(len(table)), np.empty((len(table), DEPTH), int)
+    for depth in range(DEPTH):
+        least = table.argmin(1)
+        places[:, depth] = np.where(np.isfinite(table[rows, least]), least, -1)
+        table[rows, least] = np.inf
+    return places
+
+
+def distinct_sites(site: Ints, switched: Ints) -> Ints:
+    """The sites that each row of entries touches, once each and padded with -1."""
+    sites = np.sort(np.append(site, -1)[switched], 1)
+    sites[:, 1:][sites[:, 1:] == sites[:, :-1]] = -1
+    return sites
+
+
+def spread_over(places: Ints, weights: Floats, size: int) -> Floats:
+    """For each place, the total weight of the rows that list it."""
+    return np.bincount(places.ravel() + 1, np.repeat(weights, places.shape[1]), size + 1)[1:]

@@ -1,0 +1,227 @@
+"""The study as the likelihood sees it: covariances within experiments, and responses to what was set.
+
+Regressing each experiment's variables on its exogenous columns splits its data into two independent parts.
+The residual scatter shows which pairs are linked. The coordinates on the exogenous basis, here called
+*responses*, show how: an experiment's mean is one response, and its slopes on a randomized target, an
+instrument or a control are one more each.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from ...study.design import Design
+from ...study.sources import Role, Sources
+
+
+class Subsets:
+    """A set of variables per layer, padded to one length so that all layers are handled at once."""
+
+    def __init__(self, members: Mask) -> None:
+        self.index = np.argsort(~members, axis=1, kind="stable")[:, : members.sum(1).max(initial=0)]
+        valid = np.take_along_axis(members, self.index, 1)
+        # Layers x size x N: the unit vector of each member, or zeros.
+        self.units = np.eye(members.shape[1])[self.index] * valid[:, :, None]
+        self.padding = np.eye(self.index.shape[1]) * ~valid[:, :, None]
+
+    def __bool__(self) -> bool:
+        return bool(self.index.size)
+
+
+@dataclass(frozen=True)
+class Scatters:
+    """Each experiment's residual cross-products, K x N x N, on `df` degrees of freedom.
+
+    `observed` marks the variables that were recorded and not set, and the scatter is zero for the others.
+    It includes the experiment's `blur`, the noise that stands for its missing cells, which is None if no
+    experiment has any.
+    """
+
+    scatter: Floats
+    df: Floats
+    observed: Mask
+    blur: Floats | None
+
+    @classmethod
+    def of(cls, sources: Sources) -> "Scatters":
+        study, n = sources.study, sources.study.n_variables
+        observed = ~study.design.cut
+        scatter = np.empty((len(observed), n, n))
+        blur = np.zeros_like(scatter) if any(block.gaps for block in study.blocks) else None
+        for k, (block, basis) in enumerate(zip(study.blocks, sources.bases, strict=True)):
+            explained = basis.coordinates[1:, :n]
+            # Weights count within an experiment. What they mean between experiments is left to its scale.
+            scatter[k] = (block.scatter()[:n, :n] - explained.T @ explained) * (block.n / block.weight)
+            if block.gaps and blur is not None:
+                observed[k] &= block.gaps.recorded
+                blur[k] = block.gaps.blur * (block.n / block.weight)
+                scatter[k] += blur[k] * sources.spare_rows[k]
+        scatter *= observed[:, :, None] & observed[:, None, :]
+        return cls(scatter, sources.spare_rows, observed, blur)
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """N x N: the covariance within experiments, each variable over those that observe it."""
+        df = self.df @ self.observed
+        return self.scatter[self.df > 0].sum(0) / np.maximum(np.sqrt(np.outer(df, df)), 1)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The sets of experiments that have one covariance matrix under the model.
+
+    Attributes
+    ----------
+    of_experiment
+        K: the layer of each experiment.
+    cut, observed, rewired
+        Layers x N: the variables that were set; those with readings; and the shifted targets whose whole
+        equation may have changed.
+    """
+
+    of_experiment: Ints
+    cut: Mask
+    observed: Mask
+    rewired: Mask
+
+    @classmethod
+    def of(cls, cut: Mask, observed: Mask, rewired: Mask) -> "Layers":
+        patterns, layer = np.unique(np.hstack([cut, observed, rewired]), axis=0, return_inverse=True)
+        return cls(layer.ravel(), *np.hsplit(patterns, 3))
+
+    def __len__(self) -> int:
+        return len(self.cut)
+
+    def pool(self, weights: Floats, matrices: Floats) -> Floats:
+        """The weighted sum of the experiments' `matrices` in each layer."""
+        total = np.zeros((len(self), *matrices.shape[1:]))
+        for layer, weight, matrix in zip(self.of_experiment, weights, matrices, strict=True):
+            total[layer] += weight * matrix
+        return total
+
+    @cached_property
+    def cut_sets(self) -> Subsets:
+        return Subsets(self.cut)
+
+    @cached_property
+    def rewired_sets(self) -> Subsets:
+        return Subsets(self.rewired)
+
+    @cached_property
+    def both_observed(self) -> Floats:
+        return (self.observed[:, :, None] & self.observed[:, None, :]).astype(float)
+
+    @cached_property
+    def free(self) -> Mask:
+        """Layers x N: the variables whose usual equation the layer's covariance bears on."""
+        return self.observed & ~self.rewired
+
+
+@dataclass(frozen=True)
+class Responses:
+    """The coordinates of the variables and of the exogenous columns on the experiments' bases.
+
+    The exogenous columns are the controls, the constant of the experiments whose means are compared, and then
+    the columns that belong to one experiment: its indicator, its randomized targets and its instruments.
+
+    Attributes
+    ----------
+    source, experiment, role
+        For each of the S responses: its place in `Sources`, its experiment and its kind of basis vector.
+    values, exogenous
+        S x N and S x M.
+    constant
+        S: the root of the number of rows behind a mean, and zero for the other responses.
+    owner
+        M: the experiment that a column belongs to, or -1.
+    is_indicator
+        M: whether a column marks a whole experiment.
+    named, free
+        N x M: the targets that the design names for each column; and all coefficients that every model has.
+    """
+
+    source: Ints
+    experiment: Ints
+    role: Ints
+    values: Floats
+    exogenous: Floats
+    constant: Floats
+    owner: Ints
+    is_indicator: Mask
+    named: Mask
+    free: Mask
+
+    @classmethod
+    def of(cls, sources: Sources) -> "Responses":
+        design, n = sources.study.design, sources.study.n_variables
+        constant = sources.constant * design.compared[sources.experiment]
+        shared = np.column_stack([sources.controls, constant][: 1 + design.compared.any()])
+        columns, owner, indicator = list(shared.T), [-1] * shared.shape[1], [False] * shared.shape[1]
+        named = [np.zeros(n, bool)] * len(owner)
+        free = [~design.cut.all(0)] * len(owner)
+        for k, basis in enumerate(sources.bases):
+            own = sources.experiment == k
+            if design.compared[k] and (design.treated[k] or design.pushed[k].any()):
+                columns.append(constant * own)
+                named.append(design.shifted[k])
+                # An instrument has no natural zero, so its targets have a mean of their own.
+                free.append(design.shifted[k] | design.pushed[k])
+                indicator.append(True)
+            targets = np.vstack([np.zeros((design.randomized[k].sum(), n), bool), design.instruments[k]])
+            for coordinates, pushed in zip(basis.levers.T, targets, strict=True):
+                columns.append(np.zeros(len(sources)))
+                columns[-1][own & (sources.role == Role.SET)] = coordinates
+                named.append(pushed)
+                free.append(pushed | design.shifted[k])
+                indicator.append(False)
+            owner += [k] * (len(columns) - len(owner))
+        kept = np.flatnonzero(~sources.is_constant | (constant > 0))
+        per_row = np.sqrt(sources.sizes / sources.weights)[sources.experiment[kept]]
+        return cls(
+            kept,
+            sources.experiment[kept],
+            sources.role[kept],
+            sources.variables[kept] * per_row[:, None],
+            np.reshape(columns, (-1, len(sources))).T[kept] * per_row[:, None],
+            constant[kept] * per_row,
+            np.array(owner, int),
+            np.array(indicator, bool),
+            np.array(named, bool).reshape(-1, n).T,
+            np.array(free, bool).reshape(-1, n).T,
+        )
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """All that the likelihood takes from the data. `scatters.df` is zero for a covariance that is not used."""
+
+    design: Design
+    scatters: Scatters
+    layers: Layers
+    responses: Responses
+
+    @property
+    def n_variables(self) -> int:
+        return self.design.n_variables
+
+    @cached_property
+    def response_layer(self) -> Ints:
+        return self.layers.of_experiment[self.responses.experiment]
+
+    @cached_property
+    def response_cut(self) -> Mask:
+        return self.layers.cut[self.response_layer]
+
+    @cached_property
+    def layer_df(self) -> Floats:
+        return np.bincount(self.layers.of_experiment, self.scatters.df)
+
+    @cached_property
+    def together(self) -> Floats:
+        """N x N: the degrees of freedom of the experiments in which both variables follow their equation."""
+        return (self.layers.free.T * self.layer_df) @ self.layers.free

@@ -1,0 +1,165 @@
+r"""How probable a structure is: Laplace's approximation, under a prior that is learned from the study.
+
+Each entry is present with a rate of its kind, and then has a size from a mixture of normal bumps on a
+logarithmic grid. Rates and weights are estimated by EM (empirical Bayes), as in Stephens (2017). With D the
+deviance, H the information and p an entry's prior density, averaged over the noise of its estimate,
+
+.. math:: \log P = -D / 2 - \log\det H / 2 + \sum_\text{entries} \log(\text{odds} \cdot p \sqrt{2π}).
+
+Sizes are in standard deviations of the errors, whose variances have the scale-invariant prior.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from ...graphs.order import any_product, break_loops
+from .parameters import Kind, Space
+from .scoring import Fit, penalty
+
+SWITCHED = Kind.DOSE
+SIZES = np.array([0.03, 0.06, 0.11, 0.18, 0.28, 0.42, 0.62, 0.9, 1.4, 2.1])
+WIDTHS = 0.25 * SIZES
+# Before the data: each kind's weights of the bumps, and of a Cauchy law that lets any size be believed.
+_PUSH = [0, 0, 0, 0.5, 1, 2, 3, 3, 3, 3, 3]
+FIRST_WEIGHTS = np.array(
+    [
+        [1, 1, 2, 3, 4, 4, 4, 3, 2, 0.5, 2],
+        [2, 3, 4, 4, 4, 4, 2, 1, 0.1, 0, 0.1],
+        [0, 1, 3, 4, 4, 4, 3, 2, 1, 0.5, 0.5],
+        [1, 2, 3, 4, 4, 3, 2, 1, 0, 0, 0.1],
+        _PUSH,
+        _PUSH,
+        _PUSH,
+        [2, 3, 4, 4, 4, 3, 2, 1, 0.5, 0, 0.5],
+    ]
+)
+FIRST_WEIGHTS /= FIRST_WEIGHTS.sum(1, keepdims=True)
+# The first weights count for this many entries of each kind.
+IMAGINED_ENTRIES = 4.0
+# A study is presumed free of each of these flaws: its first entry must overcome odds of 20 to 1.
+FLAWS = np.isin(np.arange(len(Kind)), [Kind.NOISE, Kind.OFF_TARGET, Kind.MASK, Kind.RESPONSE])
+PRESUMPTION = np.log(20)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """For each kind that is switched: the share of its entries that are present, and the sizes' weights."""
+
+    space: Space
+    rate: Floats
+    weights: Floats
+
+    @classmethod
+    def first(cls, space: Space) -> "Prior":
+        present, absent = _imagined(space)
+        rate = present / (present + absent)
+        rate[: Kind.LOADING] = np.minimum(0.3, np.array([0.5, 1]) / space.layout.n_variables)
+        return cls(space, rate, FIRST_WEIGHTS)
+
+    def learned(self, counts: Floats, possible: Floats) -> "Prior":
+        """From the expected number of entries by kind and size, among so many `possible` ones."""
+        present, absent = _imagined(self.space)
+        entries = counts.sum(1)
+        rate = (np.minimum(entries, possible) + present) / (possible + present + absent)
+        weights = (counts + IMAGINED_ENTRIES * FIRST_WEIGHTS) / (entries + IMAGINED_ENTRIES)[:, None]
+        return Prior(self.space, rate, weights)
+
+    @cached_property
+    def odds(self) -> Floats:
+        """Kinds x components: the prior odds of an entry with each size."""
+        return (self.rate / (1 - self.rate))[:, None] * self.weights
+
+    def log_posterior(self, fit: Fit) -> float:
+        return Evidence.of(fit, self.space).log_posterior(self)
+
+
+def _imagined(space: Space) -> tuple[Floats, Floats]:
+    """The beta prior of each rate, as numbers of entries that are present and absent."""
+    n = space.layout.n_variables
+    present, absent = np.full(SWITCHED, 0.5), np.full(SWITCHED, max(1, n / 8))
+    absent[[Kind.OFF_TARGET, Kind.UNKNOWN_TARGET, Kind.MASK]] = 2 * n, n / 2, 4
+    present[[Kind.LOADING, Kind.RESPONSE]] = absent[[Kind.LOADING, Kind.RESPONSE]] = 1
+    return present, absent
+
+
+def units(fit: Fit, entries: Ints) -> Floats:
+    """What turns each entry into a size."""
+    layout, sd = fit.likelihood.layout, error_sd(fit)
+    kind, first, second = layout.kind[entries], sd[layout.first[entries]], sd[layout.second[entries]]
+    unit = np.where(kind == Kind.EDGE, second, np.where(kind == Kind.COVARIANCE, 1 / second, 1)) / first
+    return np.where(kind == Kind.NOISE, 1, unit)
+
+
+def error_sd(fit: Fit) -> Floats:
+    """The spread of each error, with the noise of its reading, from which it is often hard to tell."""
+    return np.sqrt(fit.density.omega.diagonal() + np.maximum(fit.density.blocks.noise, 0))
+
+
+def size_likelihoods(kind: Ints, estimate: Floats, variance: Floats, unit: Floats) -> Floats:
+    """Entries x components: √(2π) times the density of each estimate, under each component of the sizes."""
+    size, variance = (estimate * unit)[:, None], (variance * unit**2)[:, None]
+    spread = variance + WIDTHS**2
+    # Noise is positive. The other kinds have either sign.
+    mirror = np.where(kind == Kind.NOISE, 1, -1)[:, None] * size
+    bumps = np.exp(-0.5 * np.minimum((size - SIZES) ** 2 / spread, 200))
+    bumps += np.exp(-0.5 * np.minimum((mirror - SIZES) ** 2 / spread, 200))
+    tail = np.sqrt(2 / np.pi * (1 + variance)) / (1 + variance + size**2)
+    tail[kind == Kind.NOISE] = np.exp(-0.5 * np.minimum(np.minimum(size, 0) ** 2 / variance, 200))[
+        kind == Kind.NOISE
+    ]
+    return np.hstack([bumps / (2 * np.sqrt(spread)), tail]) * unit[:, None]
+
+
+def reach_of(edges: Mask) -> Mask:
+    """The transitive closure by repeated squaring, which is the quickest way for a small graph."""
+    for _ in range(len(edges).bit_length()):
+        edges = edges | any_product(edges, edges)
+    return edges
+
+
+def closing_edges(edges: Mask, strength: Floats) -> Mask:
+    """The weakest edges without which there is no loop."""
+    return break_loops(edges, strength) if reach_of(edges).diagonal().any() else np.zeros_like(edges)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the posterior of a structure needs of its fit, so that it can be weighed under any prior."""
+
+    base: float
+    kind: Ints
+    likelihoods: Floats
+    loops: int
+    factors: int
+
+    @classmethod
+    def of(cls, fit: Fit, space: Space) -> "Evidence":
+        layout, blocks = space.layout, fit.density.blocks
+        kind, values = layout.kind[fit.entries], fit.values[fit.entries]
+        base = (
+            fit.remaining / 2 * (fit.remaining < 1) - fit.density.deviance / 2 - fit.log_det_information / 2
+        )
+        # Doses have the working prior for their own, which fixes the scale of the shared response.
+        base -= penalty(kind, values)[kind == Kind.DOSE].sum() / 2 + 2 * np.log(error_sd(fit)).sum()
+        at = space.switchable[fit.entries]
+        likelihoods = size_likelihoods(
+            kind[at], values[at], fit.covariance.diagonal()[at], units(fit, fit.entries[at])
+        )
+        loops = closing_edges(layout.blocks(fit.structure).edges, abs(blocks.edges)).sum()
+        return cls(
+            float(base),
+            kind[at],
+            likelihoods,
+            int(loops),
+            int(layout.blocks(fit.structure).loadings.any(0).sum()),
+        )
+
+    def log_posterior(self, prior: Prior) -> float:
+        sizes = np.log((self.likelihoods * prior.odds[self.kind]).sum(1)).sum()
+        flaws = (np.bincount(self.kind, minlength=len(Kind))[FLAWS] > 0).sum()
+        flaws += self.factors
+        loops = prior.space.loop_cost * self.loops if self.loops else 0
+        return float(self.base + sizes - PRESUMPTION * flaws - loops)

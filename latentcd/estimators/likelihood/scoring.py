@@ -1,0 +1,221 @@
+"""The fit of one structure: Fisher scoring, with secant (BFGS) updates between refreshes of the information.
+
+The deviance carries a light penalty, from a normal working prior on each entry and a logarithmic barrier
+under each variance (Chung et al. 2013). So a structure that the data do not identify still has one best fit
+and a finite Laplace approximation. `prior` takes the penalty out of that approximation again.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask
+from .density import Density, Likelihood
+from .information import Information, invert
+from .parameters import Kind
+
+# The mean and the standard deviation of each kind's working prior, in standard units.
+WORKING_PRIOR = dict.fromkeys(Kind, (0.0, 1.0)) | {
+    Kind.NOISE: (0.2, 0.3),
+    Kind.OFF_TARGET: (0.0, 3.0),
+    Kind.UNKNOWN_TARGET: (0.0, 3.0),
+    Kind.MASK: (0.0, 3.0),
+    Kind.VARIANCE: (0.0, 3.0),
+    Kind.COEFFICIENT: (0.0, 100.0),
+}
+CENTRE, _SPREAD = np.array([WORKING_PRIOR[kind] for kind in Kind]).T
+STIFFNESS = _SPREAD**-2
+# The search needs the deviance to about this much.
+ROUGH = 0.05
+# Inverting the information of more entries would take seconds for each step.
+MOST_ENTRIES = 3000
+MOST_STEPS = 40
+STEPS_PER_REFRESH = 6
+MOST_HALVINGS = 10
+# The deviance is a sum of about rows x variables terms of size 1, each rounded.
+ROUNDING = 1e-14
+
+
+def penalty(kind: Ints, values: Floats) -> Floats:
+    """What the working prior adds to the deviance; it is zero at zero."""
+    return STIFFNESS[kind] * values * (values - 2 * CENTRE[kind])
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A structure at some values, with the penalised deviance and its derivatives there.
+
+    `entries` lists the structure. `ridge` holds the precision of a further normal prior on each entry.
+    """
+
+    density: Density
+    structure: Mask
+    entries: Ints
+    ridge: Floats | None = None
+
+    @classmethod
+    def at(
+        cls, likelihood: Likelihood, structure: Mask, values: Floats, ridge: Floats | None = None
+    ) -> "Fit | None":
+        """None if the values are impossible."""
+        if not (likelihood.layout.blocks(values).covariances.diagonal() > 0).all():
+            return None
+        try:
+            fit = cls(Density(likelihood, values), structure, np.flatnonzero(structure), ridge)
+        except np.linalg.LinAlgError:
+            return None
+        return fit if np.isfinite(fit.deviance) else None
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.density.likelihood
+
+    @property
+    def values(self) -> Floats:
+        return self.density.values
+
+    @cached_property
+    def deviance(self) -> float:
+        own = penalty(self.likelihood.layout.kind[self.entries], self.values[self.entries])
+        if self.ridge is not None:
+            own += self.ridge[self.entries] * self.values[self.entries] ** 2
+        return self.density.deviance + own.sum() - np.log(self.density.blocks.covariances.diagonal()).sum()
+
+    def score(self, entries: Ints) -> Floats:
+        kind, values = self.likelihood.layout.kind[entries], self.values[entries]
+        barrier = np.divide(0.5, values, out=np.zeros(len(values)), where=kind == Kind.VARIANCE)
+        pull = 0 if self.ridge is None else self.ridge[entries] * values
+        return self.density.score[entries] - STIFFNESS[kind] * (values - CENTRE[kind]) + barrier - pull
+
+    def stiffness(self, entries: Ints) -> Floats:
+        """What the penalty adds to the information."""
+        kind, values = self.likelihood.layout.kind[entries], self.values[entries]
+        barrier = np.divide(0.5, values**2, out=np.zeros(len(values)), where=kind == Kind.VARIANCE)
+        return STIFFNESS[kind] + barrier + (0 if self.ridge is None else self.ridge[entries])
+
+    @cached_property
+    def information(self) -> Information:
+        return Information(self.density)
+
+    def curvature(self, left: Ints, right: Ints) -> Floats:
+        """The penalised information, where `right` begins with `left`."""
+        matrix = self.information.between(left, right)
+        matrix[np.diag_indices(len(left))] += self.stiffness(left)
+        return matrix
+
+    @cached_property
+    def _inverse(self) -> tuple[Floats, float]:
+        return invert(self.curvature(self.entries, self.entries))
+
+    @property
+    def covariance(self) -> Floats:
+        """That of the structure's entries, if the model is right."""
+        return self._inverse[0]
+
+    @property
+    def log_det_information(self) -> float:
+        return self._inverse[1]
+
+    @cached_property
+    def remaining(self) -> float:
+        """The deviance that a further step is expected to save."""
+        score = self.score(self.entries)
+        return float(score @ self.covariance @ score)
+
+    def release(self) -> None:
+        """Forget the inner products, which take most of the memory and can be computed again."""
+        vars(self).pop("information", None)
+
+
+def feasible(likelihood: Likelihood, structure: Mask, values: Floats, ridge: Floats | None = None) -> Fit:
+    """The structure at `values`, or as near them as gives a positive definite covariance."""
+    values, kind = values.copy(), likelihood.layout.kind
+    variances, noise = kind == Kind.VARIANCE, kind == Kind.NOISE
+    while (fit := Fit.at(likelihood, structure, values, ridge)) is None:
+        np.nan_to_num(values, copy=False, posinf=0, neginf=0)
+        values[kind == Kind.COVARIANCE] *= 0.7
+        values[kind == Kind.EDGE] *= 0.95
+        values[variances], values[noise] = (
+            np.maximum(1.2 * values[variances], 0.02),
+            np.maximum(values[noise], 0),
+        )
+    return fit
+
+
+def maximise(
+    fit: Fit,
+    covariance: Floats | None = None,
+    tolerance: float = ROUGH,
+    ceiling: float = np.inf,
+    steps: int = MOST_STEPS,
+) -> Fit:
+    """Improve `fit` until a further step would save less than `tolerance`.
+
+    An approximate `covariance` of the estimates saves computing it for the first steps; it is overwritten.
+    The fit is given up once it plainly cannot get its deviance below `ceiling`.
+    """
+    likelihood, entries = fit.likelihood, fit.entries
+    slack = ROUNDING * likelihood.counts.sum() * likelihood.layout.n_variables
+    score, age = fit.score(entries), 1
+    for _ in range(steps):
+        if covariance is None or age >= STEPS_PER_REFRESH:
+            covariance, age = fit.covariance.copy(), 0
+            fit.release()
+        step = covariance @ score
+        gain = step @ score
+        if gain < tolerance or fit.deviance - 3 * gain > ceiling:
+            break
+        for halving in range(MOST_HALVINGS):
+            trial = Fit.at(likelihood, fit.structure, _stepped(fit, fit.structure, step), fit.ridge)
+            if trial and trial.deviance <= fit.deviance + slack:
+                age += 1 + 2 * halving
+                break
+            step /= 2
+        else:
+            if age == 0:
+                break
+            covariance = None
+            continue
+        change, score = score, trial.score(entries)
+        _secant_update(covariance, (trial.values - fit.values)[entries], change - score)
+        fit = trial
+    return fit
+
+
+def _secant_update(covariance: Floats, step: Floats, change: Floats) -> None:
+    """The BFGS update, in place, if the step met positive curvature."""
+    curvature = step @ change
+    if curvature > 0:
+        expected = covariance @ change
+        half = (step * (1 + change @ expected / curvature) / 2 - expected) / curvature
+        covariance += np.array([step, half]).T @ np.array([half, step])
+
+
+def refit(fit: Fit, structure: Mask, ceiling: float = np.inf) -> Fit:
+    """The fit of another structure, started where the quadratic approximation at `fit` puts it."""
+    entries = np.flatnonzero(structure)
+    dropped = np.flatnonzero(fit.structure & ~structure)
+    curvature = fit.curvature(entries, np.concatenate([entries, dropped]))
+    covariance = invert(curvature[:, : len(entries)])[0]
+    step = covariance @ (fit.score(entries) + curvature[:, len(entries) :] @ fit.values[dropped])
+    return maximise(
+        feasible(fit.likelihood, structure, _stepped(fit, structure, step)), covariance, ceiling=ceiling
+    )
+
+
+def _stepped(fit: Fit, structure: Mask, step: Floats) -> Floats:
+    """The values after a `step` in the entries of `structure`; the fit's other entries become zero.
+
+    Along a ridge of models that fit alike, Ω = (I - B) Σ (I - B)ᵀ is quadratic in B. So Ω gets that
+    second-order term, without which only tiny steps would stay on the ridge.
+    """
+    layout, values = fit.likelihood.layout, fit.values * (structure | ~fit.structure)
+    values[structure] += step
+    old, new = fit.density, layout.blocks(values)
+    change = (new.edges - old.blocks.edges) @ old.mixing
+    new.covariances[:] += (change @ old.omega @ change.T) * layout.blocks(structure).covariances
+    np.fill_diagonal(
+        new.covariances, np.maximum(new.covariances.diagonal(), old.blocks.covariances.diagonal() / 10)
+    )
+    return values

@@ -1,0 +1,153 @@
+"""One climb to a peak of the posterior, in turns with the prior and the dispersion."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Ints, Mask
+from .dispersion import Dispersion
+from .low_rank import with_factor, with_response
+from .moves import Moves
+from .prior import PRESUMPTION, Evidence, Prior
+from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
+
+MOST_SWEEPS = 60
+MOST_TURNS = 6
+MOVES_PER_VARIABLE = 10
+# A move must raise the log posterior by this much, or the tolerance of the fits could decide it.
+WORTHWHILE = 0.05
+# A climb ends when this many of the best moves have each proved worse.
+MOST_REFUSALS = 3
+# A refit is given up if it will lose this much deviance, and as much again for each entry that it saves.
+LOST = 30.0
+
+
+class Visited(NamedTuple):
+    """A structure that has been fitted, with its plain deviance."""
+
+    entries: Ints
+    values: Ints
+    deviance: float
+    evidence: Evidence
+
+
+class Search:
+    """Climbs by many compatible moves at a time, each kept only if the exact fit confirms it.
+
+    `visited` holds every structure that was fitted under the present weights.
+    """
+
+    def __init__(self, fit: Fit, prior: Prior, dispersion: Dispersion) -> None:
+        self.fit, self.prior, self.dispersion, self.space = fit, prior, dispersion, prior.space
+        self.visited: dict[bytes, Visited] = {}
+        self.settled = False
+        self._moves: Moves | None = None
+
+    @property
+    def moves(self) -> Moves:
+        if self._moves is None or self._moves.fit is not self.fit:
+            self._moves = Moves(self.fit, self.space)
+        return self._moves
+
+    def height(self, fit: Fit | None = None, prior: Prior | None = None) -> float:
+        """The log posterior of a fit under the present weights; by default, of the search's own."""
+        fit = fit or self.fit
+        if (key := fit.entries.tobytes()) not in self.visited:
+            evidence = Evidence.of(fit, self.space)
+            self.visited[key] = Visited(fit.entries, fit.values[fit.entries], fit.density.deviance, evidence)
+        presumed = PRESUMPTION * np.count_nonzero(self.dispersion.components)
+        return self.visited[key].evidence.log_posterior(prior or self.prior) - presumed
+
+    def lead_over(self, other: "Search") -> float:
+        """The log odds of this search's structure against another's, as the mean under the two priors."""
+        priors = (self.prior, other.prior)
+        return sum(self.height(prior=prior) - other.height(prior=prior) for prior in priors) / 2
+
+    def switched(self, fit: Fit, entries: Ints) -> Mask:
+        structure = fit.structure.copy()
+        structure[entries[entries >= 0]] ^= True
+        return self.space.completed(structure)
+
+    def is_new(self, structure: Mask) -> bool:
+        return np.flatnonzero(structure).tobytes() not in self.visited
+
+    def attempt(self, origin: Fit, structure: Mask) -> bool:
+        """Fit `structure`, starting from `origin`, and go there if it is more probable."""
+        if not self.is_new(structure) or structure.sum() > MOST_ENTRIES:
+            return False
+        saved = max(len(self.fit.entries) - int(structure.sum()), 0)
+        fit = refit(origin, structure, self.fit.deviance + LOST * (1 + saved))
+        if better := self.height(fit) > self.height() + WORTHWHILE:
+            self.fit = fit
+        return better
+
+    def climb(self) -> bool:
+        """Sweep until no move gains; whether any did."""
+        return sum(1 for _ in zip(range(MOST_SWEEPS), iter(self._sweep, False), strict=False)) > 0
+
+    def _sweep(self) -> bool:
+        moves, layout = self.moves, self.space.layout
+        log_odds = moves.log_odds(self.prior)
+        gainful = min(MOVES_PER_VARIABLE * layout.n_variables, np.count_nonzero(log_odds > WORTHWHILE))
+        batch, singles, touched = [], [], set[int]()
+        for switched in moves.switched[np.argsort(-log_odds)[:gainful]]:
+            entries = switched[switched >= 0]
+            variables = {*layout.first[entries].tolist(), *layout.second[entries].tolist()}
+            apart = touched.isdisjoint(variables)
+            if (apart or len(singles) < MOST_REFUSALS) and self.is_new(self.switched(self.fit, entries)):
+                singles.append(entries)
+                if apart:
+                    batch.append(entries)
+                    touched |= variables
+        trials = [np.concatenate(batch[:count]) for count in _halves(len(batch))] + singles[:MOST_REFUSALS]
+        return any(self.attempt(self.fit, self.switched(self.fit, entries)) for entries in trials)
+
+    def settle(self, comparable: bool = False) -> "Search":
+        """Climb, and learn the prior and the dispersion, until all stand still."""
+        for _ in range(MOST_TURNS):
+            self.climb()
+            self.prior = self.moves.learn(self.prior)
+            self.settled = not (self._widen() | self._reweigh(comparable)) and not self.climb()
+            if self.settled:
+                break
+        return self
+
+    def _reweigh(self, comparable: bool) -> bool:
+        before = self.dispersion
+        for _ in range(MOST_TURNS // 2):
+            if (updated := self.dispersion.updated(self.fit, comparable)).resembles(self.dispersion):
+                break
+            self.dispersion = updated
+            self.refresh()
+        return self.dispersion is not before
+
+    def refresh(self) -> None:
+        """Weigh the observations as the present fit and dispersion say."""
+        self.fit = maximise(
+            feasible(self.dispersion.likelihood(self.fit.density), self.fit.structure, self.fit.values)
+        )
+        self.visited = {}
+
+    def _widen(self) -> bool:
+        """Take in a shared response or a further factor, if a climb from there ends higher."""
+        for proposal in (with_response, with_factor):
+            fit = proposal(self.fit, self.space)
+            if fit is not None and self.is_new(fit.structure):
+                other = Search(maximise(fit), self.prior, self.dispersion)
+                self.height(other.fit)
+                other.prior = other.moves.learn(other.prior)
+                other.climb()
+                if other._reweigh(comparable=True):
+                    other.climb()
+                if other.lead_over(self) > 0:
+                    self.fit, self.prior, self.dispersion = other.fit, other.prior, other.dispersion
+                    self.visited, self._moves = other.visited, other._moves
+                    return True
+        return False
+
+
+def _halves(count: int) -> Iterable[int]:
+    while count > 1:
+        yield count
+        count //= 2

@@ -1,0 +1,162 @@
+"""Which climbs to make, and how the surroundings of the highest peak are explored.
+
+Climbs from different starts go on until two agree. The rivals of the best structure are then fitted exactly,
+because the quadratic approximation is poor along the ridges that join equivalent models. The best rivals'
+own rivals follow, as in Occam's window (Madigan and Raftery 1994).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from ...arrays import Ints, Mask
+from .dispersion import Dispersion
+from .moves import Moves
+from .parameters import Kind, Layout, Space
+from .prior import Prior, closing_edges
+from .relaxation import Spread
+from .scoring import Fit, feasible, maximise, refit
+from .search import MOST_TURNS, Search
+from .start import SMALL, relaxed_start, textbook_start
+
+SPREADS = (Spread(1, 0.05), Spread(0.3, 0.15), Spread(0.3, 0.02), Spread(0.1, 0.3))
+# Rivals are fitted if their log odds seem above the first bound, and explored if they are above the second.
+DOUBT = 7.0
+WINDOW = 3.0
+# The exact refits and the rivals explored in a small study. Larger ones get fewer.
+MOST_REFITS = 24
+MOST_EXPLORED = 6
+# A start that is this far below the best peak, per variable, is not climbed.
+OUT_OF_REACH = 4.0
+
+
+class TooManyEntries(Exception):
+    """No start is small enough to fit."""
+
+
+def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: bool) -> Search:
+    """The search that ended highest, with its rivals visited. A `complete` design identifies every edge."""
+    n = space.layout.n_variables
+    quick = complete and n > SMALL
+    first = textbook_start(dispersion, space) if quick else relaxed_start(dispersion, space, SPREADS[0])
+    if (first := first or textbook_start(dispersion, space)) is None:
+        raise TooManyEntries
+    peaks = [Search(first, Prior.first(space), dispersion).settle()]
+
+    def climb(start: Fit | None, dispersion: Dispersion) -> bool:
+        """Add the peak above `start`, keeping the best one first; whether it is that very peak."""
+        if start is None or (agrees := (start.structure == peaks[0].fit.structure).all()):
+            return start is not None
+        search = Search(start, Prior.first(space), dispersion)
+        if (dispersion.components != peaks[0].dispersion.components).any() and peaks[0].lead_over(
+            search
+        ) > OUT_OF_REACH * n:
+            return False
+        search.settle(comparable=True)
+        agrees = (search.fit.structure == peaks[0].fit.structure).all()
+        peaks.insert(0 if not agrees and search.lead_over(peaks[0]) > 0 else len(peaks), search)
+        return bool(agrees)
+
+    agreed = quick and not (dispersion.components.any() or _is_flawed(peaks[0]))
+    if complete and not agreed:
+        trusting = replace(peaks[0].dispersion, components=np.zeros(2))
+        agreed = climb(textbook_start(trusting, space), trusting) or (quick and not _is_flawed(peaks[0]))
+    for spread in () if agreed else SPREADS[1:] if n <= SMALL else SPREADS[1:2]:
+        if climb(relaxed_start(peaks[0].dispersion, space, spread, peaks[0].fit), peaks[0].dispersion):
+            break
+    best = peaks[0].settle()
+    if acyclic:
+        best = _without_loops(best)
+    others = [peak.fit.structure for peak in peaks[1:]]
+    for _ in range(MOST_TURNS):
+        if not (_recombine(best, others) or _explore(best)):
+            break
+        best.settle()
+    return best
+
+
+def _is_flawed(search: Search) -> bool:
+    kinds = search.space.layout.kind[search.fit.entries]
+    return bool(search.dispersion.components.any() or ((kinds >= Kind.LOADING) & (kinds <= Kind.DOSE)).any())
+
+
+def _without_loops(search: Search) -> Search:
+    """Break the loops for good. They are allowed on the way, where they let an edge turn round."""
+    fit, layout = search.fit, search.space.layout
+    strength, structure = np.full(layout.size, np.inf), fit.structure.copy()
+    strength[fit.entries] = fit.values[fit.entries] ** 2 / fit.covariance.diagonal()
+    strength[search.space.required] = np.inf
+    edges = layout.blocks(structure).edges
+    edges &= ~closing_edges(edges, layout.blocks(strength).edges)
+    prior = replace(search.prior, space=replace(search.space, loop_cost=np.inf))
+    return Search(refit(fit, structure), prior, search.dispersion).settle()
+
+
+def connected_parts(layout: Layout, entries: Ints) -> list[Ints]:
+    """The entries, in groups that share no variable."""
+    graph = np.zeros((layout.n_variables,) * 2, bool)
+    graph[layout.first[entries], layout.second[entries]] = True
+    label = connected_components(graph, directed=False)[1][layout.first[entries]]
+    return [entries[label == each] for each in np.unique(label)]
+
+
+def _recombine(best: Search, others: list[Mask]) -> bool:
+    """Try each separate way in which another peak differs; whether one is better."""
+    layout = best.space.layout
+    plain = (layout.kind <= Kind.MASK) & (layout.kind != Kind.LOADING)
+    for structure in others:
+        for part in connected_parts(layout, np.flatnonzero((structure != best.fit.structure) & plain))[
+            :MOST_EXPLORED
+        ]:
+            if best.attempt(best.fit, best.switched(best.fit, part)):
+                return True
+    return False
+
+
+def _explore(best: Search) -> bool:
+    """Fit the rivals of the peak exactly, and then those of the best rivals; whether one is better."""
+    layout, peak = best.space.layout, best.fit
+    effort = min(1, (SMALL / layout.n_variables) ** 2)
+    origin, moves, explored = peak, best.moves, {peak.entries.tobytes()}
+    while True:
+        log_odds = moves.log_odds(best.prior) + best.height(origin) - best.height()
+        chosen = (moves.switched[:, 0] >= 0) & (moves.switched[:, 2:] >= 0).any(1)
+        if origin is peak:
+            chosen, budget = chosen & (log_odds > -DOUBT), MOST_REFITS * effort
+        else:
+            changed, near = origin.structure != peak.structure, np.zeros(layout.n_variables, bool)
+            near[layout.first[changed]] = near[layout.second[changed]] = True
+            touches = np.append(near[layout.first] | near[layout.second], False)[moves.switched].any(1)
+            chosen, budget = (
+                touches & (chosen & (log_odds > -WINDOW) | (log_odds > 0)),
+                MOST_REFITS * effort / 4,
+            )
+        for switched in moves.switched[chosen][np.argsort(-log_odds[chosen])]:
+            if best.is_new(structure := best.switched(origin, switched)):
+                if best.attempt(origin, structure):
+                    return True
+                if (budget := budget - 1) <= 0:
+                    break
+        floor = best.visited[peak.entries.tobytes()].evidence.log_posterior(best.prior) - WINDOW
+        heights = {key: each.evidence.log_posterior(best.prior) for key, each in best.visited.items()}
+        rivals = [
+            key for key in heights if key not in explored and heights[key] > floor and _swaps(best, key)
+        ]
+        if not rivals or len(explored) > MOST_EXPLORED * effort:
+            return False
+        explored.add(key := max(rivals, key=heights.__getitem__))
+        structure, values = np.zeros(layout.size, bool), peak.values * ~peak.structure
+        values[layout.kind == Kind.VARIANCE] = 1
+        structure[best.visited[key].entries], values[best.visited[key].entries] = (
+            True,
+            best.visited[key].values,
+        )
+        origin = maximise(feasible(peak.likelihood, structure, values))
+        moves = Moves(origin, best.space)
+
+
+def _swaps(best: Search, key: bytes) -> bool:
+    """Whether a visited structure both lacks entries of the peak and has others."""
+    shared = best.fit.structure[best.visited[key].entries]
+    return not shared.all() and shared.sum() < len(best.fit.entries)
