@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...arrays import Floats
 from .observations import Layers, Observations
@@ -60,11 +61,15 @@ class Likelihood:
 
 def masked_inverse(matrices: Floats, used: Floats) -> tuple[Floats, Floats]:
     """The inverses and log determinants of the `used` blocks; `LinAlgError` unless positive definite."""
-    padded = matrices * used
-    diagonal(padded)[:] += 1 - diagonal(used)
-    log_det = 2 * np.log(diagonal(np.linalg.cholesky(padded))).sum(1)
-    inverse = np.linalg.inv(padded)
-    inverse *= used
+    inverse = matrices * used
+    diagonal(inverse)[:] += 1 - diagonal(used)
+    roots = np.linalg.cholesky(inverse)
+    log_det = 2 * np.log(diagonal(roots)).sum(1)
+    # Inverting the triangular factors takes a third of the time of `numpy.linalg.inv`.
+    for root in roots:
+        lapack.dtrtri(root.T, overwrite_c=True)
+    np.matmul(roots.mT, roots, out=inverse)
+    diagonal(inverse)[:] *= diagonal(used)
     return inverse, log_det
 
 

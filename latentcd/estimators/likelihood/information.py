@@ -27,11 +27,13 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats, Ints, Mask
 from .density import Density
 
 # Entries are taken so many numbers at a time, which stay in the processor's cache.
 CHUNK = 2**17
+# A product whose square is this far below the largest is a structural zero, blurred by rounding.
+NEGLIGIBLE = 1e-26
 # Added to the diagonal, as a share of it, so that rounding cannot make the information indefinite.
 DAMPING = 1e-12
 
@@ -74,20 +76,36 @@ class Information:
         self._add_responses(matrix, left, right)
         return matrix
 
+    @cached_property
+    def _reached(self) -> tuple[Floats, Mask]:
+        """Vectors x N x layers: the products with the columns of A; and which of them are not zero.
+
+        Without noise or factors most are, which is what makes large models quick.
+        """
+        products = self._of_layers[:, :, : self.layout.n_variables].transpose(0, 2, 1).copy()
+        sizes = np.einsum("vng,vng->vn", products, products)
+        return products, sizes > NEGLIGIBLE * sizes.max(1, keepdims=True)
+
     def _add_layers(self, matrix: Floats, left: Ints, right: Ints) -> None:
         vectors, products, n = self.vectors, self._of_layers, self.layout.n_variables
+        with_errors, reached = self._reached
         width, u, v = vectors.first_unit, vectors.u[right], vectors.v[right]
-        noisy = np.flatnonzero(u >= width)
-        place, weight = np.where((u >= 0) & (u < width), u * width + v, 0), vectors.weight[right] * (u >= 0)
-        for at in _chunks(vectors.u[left], width * max(n, 4 * products.shape[1])):
+        noisy, weight = np.flatnonzero(u >= width), vectors.weight[right]
+        row = np.where((u >= 0) & (u < width), u, n)
+        for at in _chunks(vectors.u[left], width * max(n, 2 * products.shape[1])):
             uv = vectors.uv[left[at]]
-            ours = products[uv].reshape(len(at), -1, products.shape[2])
-            turned = products[uv[:, ::-1], :, :width].reshape(len(at), -1, width)
-            part = (ours[:, :, :n].mT @ turned).reshape(len(at), -1).take(place, 1)
+            rows = np.flatnonzero(reached[uv.ravel()].any(0))
+            ours = with_errors[uv[:, None, :], rows[:, None]].reshape(len(at), len(rows), 2 * products.shape[1])
+            table = ours @ products[uv[:, ::-1], :, :width].reshape(len(at), -1, width)
+            place = np.full(n + 1, -1)
+            place[rows] = np.arange(len(rows))
+            hit = np.flatnonzero(place[row] >= 0)
+            part = np.zeros((len(at), len(right)))
+            part[:, hit] = table.reshape(len(at), -1).take(place[row[hit]] * width + v[hit], 1)
             if len(noisy):
-                units = ours[:, :, u[noisy]].reshape(len(at), 2, -1, len(noisy))
-                part[:, noisy] = 2 * (units[:, 0] * units[:, 1]).sum(1)
-            matrix[at] = part * weight * vectors.weight[left[at], None]
+                units = products[uv, :, width:]
+                part[:, noisy] = 2 * np.einsum("agn,agn->an", units[:, 0], units[:, 1])[:, u[noisy] - width]
+            matrix[at] = part * (weight * vectors.weight[left[at], None])
 
     def _add_responses(self, matrix: Floats, left: Ints, right: Ints) -> None:
         products, regressors, n = self._of_responses, self.regressors, self.layout.n_variables

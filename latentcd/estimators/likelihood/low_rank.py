@@ -49,7 +49,7 @@ def factor_behind(correlation: Floats, rows: Floats) -> Floats:
 
 def with_factor(fit: Fit, space: Space) -> Fit | None:
     """The fit with one more factor in place of the covariances and faint edges that it would explain."""
-    layout, observations = space.layout, fit.likelihood.observations
+    layout = space.layout
     structure, values = fit.structure.copy(), fit.values.copy()
     present, blocks = layout.blocks(structure), layout.blocks(values)
     if present.loadings.any(0).all():
@@ -61,10 +61,7 @@ def with_factor(fit: Fit, space: Space) -> Fit | None:
     )
     faint = blocks.edges * sd**2 * (abs(blocks.edges) * sd / sd[:, None] < FAINT)
     correlation = (misfit + misfit.T + faint + faint.T) / unit
-    free = layout.blocks(space.allowed).loadings[:, 0]
-    rows = (
-        (observations.layers.free.T * fit.likelihood.counts) @ observations.layers.free * np.outer(free, free)
-    )
+    rows = _rows(fit, space)
     loadings = factor_behind(correlation, rows)
     if not loadings.any():
         return None
@@ -77,6 +74,29 @@ def with_factor(fit: Fit, space: Space) -> Fit | None:
     present.edges[replaced & (faint != 0) & switchable.edges] = False
     values[fit.structure & ~structure] = 0
     return feasible(fit.likelihood, structure, values)
+
+
+def without_factor(fit: Fit, space: Space) -> Fit | None:
+    """The fit with covariances in place of a factor, if some factor's plain pairs are fewer than its loadings."""
+    layout = space.layout
+    structure, values = fit.structure.copy(), fit.values.copy()
+    present, blocks, sd = layout.blocks(structure), layout.blocks(values), error_sd(fit)
+    for factor in np.flatnonzero(present.loadings.any(0)):
+        shared = np.outer(blocks.loadings[:, factor], blocks.loadings[:, factor])
+        plain = (shared / np.outer(sd, sd)) ** 2 * _rows(fit, space) > ENTRY_PRICE
+        plain &= layout.blocks(space.switchable).covariances & ~present.covariances
+        if plain.sum() <= present.loadings[:, factor].sum():
+            present.covariances[:] |= plain
+            blocks.covariances[:] += shared * present.covariances
+            blocks.loadings[:, factor] = present.loadings[:, factor] = 0
+            return feasible(fit.likelihood, structure, values)
+    return None
+
+
+def _rows(fit: Fit, space: Space) -> Floats:
+    """N x N: the effective rows behind each correlation that a factor may explain."""
+    free = fit.likelihood.observations.layers.free & space.layout.blocks(space.allowed).loadings[:, 0]
+    return (free.T * fit.likelihood.counts) @ free
 
 
 def with_response(fit: Fit, space: Space) -> Fit | None:

@@ -98,6 +98,8 @@ class Moves:
     ----------
     switched
         Moves x 6: the entries that each move switches, the two added ones first; padded with -1.
+    rivals
+        Moves x 4: the entries of the fit that each move bears on, whether or not it drops them.
     gain, added_value
         The deviance that each move saves, and the estimate of the first entry that it adds.
     """
@@ -107,8 +109,7 @@ class Moves:
         self.additions = Additions(fit, _candidates(fit, space))
         self._own = np.flatnonzero(space.switchable[fit.entries])
         self._values = fit.values[fit.entries]
-        seeds = self._seeds()
-        self._enumerate(seeds)
+        self._enumerate(self._seeds())
 
     def _pairs(self) -> tuple[Ints, Ints]:
         """The places of the candidates that are tried together: an edge with its confounder or a mask."""
@@ -125,49 +126,45 @@ class Moves:
         return first[second >= 0], second[second >= 0]
 
     def _seeds(self) -> _Seeds:
-        fit, additions, own = self.fit, self.additions, self._own
-        count = len(additions.candidates)
+        fit, additions, own, layout = self.fit, self.additions, self._own, self.space.layout
+        candidates, count = additions.candidates, len(additions.candidates)
         first, second = self._pairs()
         # The second entry of a pair is made orthogonal to the first.
         slope = additions.shared(first, second) / additions.information[first]
         left = additions.information[second] - slope**2 * additions.information[first]
-        left = np.maximum(
-            left,
-            np.maximum(1e-11 * additions.alone[second], 0.5 * fit.stiffness(additions.candidates[second])),
-        )
+        left = np.maximum(left, np.maximum(1e-11 * additions.alone[second], fit.stiffness(candidates[second]) / 2))
         second_score = additions.score[second] - slope * additions.score[first]
-        response = additions.response[:, own]
+        # It must gain something, unless the two may stand in for a reversed edge, a confounder or a push.
+        contested, pushed = np.zeros(layout.size, bool), np.zeros(layout.n_variables, bool)
+        contested[layout.site[fit.entries]] = True
+        pushed[layout.first[fit.entries[layout.kind[fit.entries] == Kind.OFF_TARGET]]] = True
+        kept = contested[layout.site[candidates[first]]] | pushed[layout.first[candidates[first]]]
+        kept |= second_score**2 / left > SCREEN
+        first, second, slope, left, second_score = (each[kept] for each in (first, second, slope, left, second_score))
+
         lead = np.r_[np.arange(count), first]
+        added = np.column_stack([candidates[lead], np.r_[np.full(count, -1), candidates[second]]])
         score = np.column_stack([additions.score[lead], np.r_[np.zeros(count), second_score]])
         information = np.column_stack([additions.information[lead], np.r_[np.ones(count), left]])
+        step, variance = score / information, fit.covariance[own, own]
+        gain, response = (score * step).sum(1), additions.response[:, own]
         responses = np.zeros((2, len(lead), len(own)))
-        responses[0], responses[1, count:] = (
-            response[lead],
-            response[second] - slope[:, None] * response[first],
-        )
-        added = np.column_stack(
-            [additions.candidates[lead], np.r_[np.full(count, -1), additions.candidates[second]]]
-        )
-        slope, step = np.r_[np.zeros(count), slope], score / information
-        gain = (score * step).sum(1)
+        responses[0], responses[1, count:] = response[lead], response[second] - slope[:, None] * response[first]
+        slope = np.r_[np.zeros(count), slope]
 
-        variance = fit.covariance[own, own]
-        spread = variance + np.einsum("bma,bma,mb->ma", responses, responses, 1 / information)
-        loss = (self._values[own] - np.einsum("bma,mb->ma", responses, step)) ** 2 / spread
-        loss[variance > (1 - ENTANGLED) * spread] = np.inf
-        loss[loss > gain[:, None] + HOPELESS] = np.inf
-        # A second entry must earn its place: it gains something, or frees an entry that neither frees alone.
-        least = loss.min(1, initial=np.inf)
+        # The deviance lost by dropping each entry that the added ones bear on.
+        widening = responses[0] ** 2 / information[:, :1]
+        widening[count:] += responses[1, count:] ** 2 / information[count:, 1:]
+        seed, rival = np.nonzero(widening > ENTANGLED * variance)
+        moved = self._values[own[rival]] - (responses[:, seed, rival] * step[seed].T).sum(0)
+        loss = moved**2 / (variance[rival] + widening[seed, rival])
+        near = loss < gain[seed] + HOPELESS
+        rivals, least = _least(len(lead), seed[near], rival[near], loss[near])
+        # The second entry must earn its place: it gains something, or frees an entry that neither frees alone.
         net = gain - np.minimum(least - HOPELESS / 2, 0)
         kept = np.r_[np.ones(count, bool), net[count:] > np.maximum(net[first], net[second]) + 2]
-        added, slope, step, gain, information = (
-            added[kept],
-            slope[kept],
-            step[kept],
-            gain[kept],
-            information[kept],
-        )
-        responses, rivals = responses[:, kept], _least(loss[kept])
+        added, slope, step, gain, information, rivals = (each[kept] for each in (added, slope, step, gain, information, rivals))
+        responses = responses[:, kept]
 
         # How the estimates of the added entries and of their rivals move with the two orthogonal steps.
         loads = np.zeros((len(added), 2 + DEPTH, 2))
@@ -178,7 +175,8 @@ class Moves:
         # A move that only drops starts from one entry and those most correlated with it.
         closeness = fit.covariance[np.ix_(own, own)] ** 2 / np.outer(variance, variance)
         np.fill_diagonal(closeness, 2)
-        rivals = np.vstack([rivals, _least(np.where(closeness > ENTANGLED, -closeness, np.inf))])
+        seed, rival = np.nonzero(closeness > ENTANGLED)
+        rivals = np.vstack([rivals, _least(len(own), seed, rival, -closeness[seed, rival])[0]])
         rivals = np.append(own, -1)[rivals]
         estimate, covariance = (
             np.zeros((len(rivals), 2 + DEPTH)),
@@ -246,7 +244,7 @@ class Moves:
             self._kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
         )
         self._offsets = penalty(self._kind, values) / 2
-        self._rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
+        self.rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
         self._base = (gain - log_det)[kept] / 2 - self._presumptions() - self._loop_costs()
 
     def _presumptions(self) -> Floats:
@@ -281,7 +279,7 @@ class Moves:
         before, count = np.zeros(self.space.layout.size + 1), len(self._move)
         before[self._entry[count:]] = terms[count:]
         return (
-            self._base + np.bincount(self._move, terms[:count], len(self._base)) - before[self._rivals].sum(1)
+            self._base + np.bincount(self._move, terms[:count], len(self._base)) - before[self.rivals].sum(1)
         )
 
     @cached_property
@@ -309,15 +307,14 @@ class Moves:
         return prior
 
 
-def _least(table: Floats) -> Ints:
-    """The columns of the `DEPTH` least finite numbers in each row, padded with -1."""
-    table = np.hstack([table, np.full((len(table), max(DEPTH - table.shape[1], 0)), np.inf)])
-    rows, places = np.arange(len(table)), np.empty((len(table), DEPTH), int)
-    for depth in range(DEPTH):
-        least = table.argmin(1)
-        places[:, depth] = np.where(np.isfinite(table[rows, least]), least, -1)
-        table[rows, least] = np.inf
-    return places
+def _least(count: int, row: Ints, column: Ints, value: Floats) -> tuple[Ints, Floats]:
+    """For each row of a sparse table: the columns of its `DEPTH` least values (or -1), and the least value."""
+    order = np.lexsort((value, row))
+    row, column, value = row[order], column[order], value[order]
+    rank = np.arange(len(row)) - np.searchsorted(row, row)
+    columns, least = np.full((count, DEPTH), -1), np.full(count, np.inf)
+    columns[row[rank < DEPTH], rank[rank < DEPTH]], least[row[rank == 0]] = column[rank < DEPTH], value[rank == 0]
+    return columns, least
 
 
 def distinct_sites(site: Ints, switched: Ints) -> Ints:

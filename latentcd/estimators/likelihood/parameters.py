@@ -123,6 +123,11 @@ class Layout:
         return Vectors(self)
 
     @cached_property
+    def ends(self) -> Ints:
+        """Entries x 2: `first` and `second`."""
+        return np.column_stack([self.first, self.second])
+
+    @cached_property
     def site(self) -> Ints:
         """A number per entry, shared by the two edges and the covariance of a pair."""
         paired = self.kind <= Kind.COVARIANCE

@@ -57,4 +57,4 @@ def relax(fit: Fit, space: Space, spread: Spread) -> Fit:
     faint = fit.entries[loose[fit.entries] & (fit.values[fit.entries] ** 2 < fit.covariance.diagonal())]
     structure, values = fit.structure.copy(), fit.values.copy()
     structure[faint], values[faint] = False, 0
-    return maximise(feasible(fit.likelihood, structure, values))
+    return feasible(fit.likelihood, structure, values)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Ints, Mask
 from .dispersion import Dispersion
-from .low_rank import with_factor, with_response
+from .low_rank import with_factor, with_response, without_factor
 from .moves import Moves
 from .prior import PRESUMPTION, Evidence, Prior
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
@@ -90,16 +90,17 @@ class Search:
         moves, layout = self.moves, self.space.layout
         log_odds = moves.log_odds(self.prior)
         gainful = min(MOVES_PER_VARIABLE * layout.n_variables, np.count_nonzero(log_odds > WORTHWHILE))
+        # Moves are compatible if they bear on different entries, and add entries to different variables.
         batch, singles, touched = [], [], set[int]()
-        for switched in moves.switched[np.argsort(-log_odds)[:gainful]]:
-            entries = switched[switched >= 0]
-            variables = {*layout.first[entries].tolist(), *layout.second[entries].tolist()}
-            apart = touched.isdisjoint(variables)
+        for at in np.argsort(-log_odds)[:gainful].tolist():
+            entries, added = moves.switched[at][moves.switched[at] >= 0], moves.switched[at, :2]
+            claims = {*moves.rivals[at].tolist(), *(-2 - layout.ends[added[added >= 0]]).ravel().tolist()} - {-1}
+            apart = touched.isdisjoint(claims)
             if (apart or len(singles) < MOST_REFUSALS) and self.is_new(self.switched(self.fit, entries)):
                 singles.append(entries)
                 if apart:
                     batch.append(entries)
-                    touched |= variables
+                    touched |= claims
         trials = [np.concatenate(batch[:count]) for count in _halves(len(batch))] + singles[:MOST_REFUSALS]
         return any(self.attempt(self.fit, self.switched(self.fit, entries)) for entries in trials)
 
@@ -108,7 +109,7 @@ class Search:
         for _ in range(MOST_TURNS):
             self.climb()
             self.prior = self.moves.learn(self.prior)
-            self.settled = not (self._widen() | self._reweigh(comparable)) and not self.climb()
+            self.settled = not (self._change_rank() | self._reweigh(comparable)) and not self.climb()
             if self.settled:
                 break
         return self
@@ -129,9 +130,9 @@ class Search:
         )
         self.visited = {}
 
-    def _widen(self) -> bool:
-        """Take in a shared response or a further factor, if a climb from there ends higher."""
-        for proposal in (with_response, with_factor):
+    def _change_rank(self) -> bool:
+        """Take in or give up a shared response or a factor, if a climb from there ends higher."""
+        for proposal in (with_response, with_factor, without_factor):
             fit = proposal(self.fit, self.space)
             if fit is not None and self.is_new(fit.structure):
                 other = Search(maximise(fit), self.prior, self.dispersion)

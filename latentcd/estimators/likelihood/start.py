@@ -37,17 +37,11 @@ def first_equations(dispersion: Dispersion, space: Space, allowed: Mask) -> tupl
     responses, n = observations.responses, layout.n_variables
     causes, required = layout.blocks(allowed).edges, layout.blocks(space.required)
     seen = observations.scatters.observed[responses.experiment]
-    values = np.where(seen | observations.response_cut, responses.values, 0)
-    noise = dispersion.effects.responses + responses.constant**2 * dispersion.components[0]
-    weights = (
-        np.where(observations.design.unknown[responses.experiment], 1 + responses.constant**2, noise) ** -0.5
-    )
+    values, columns = _weighted_responses(dispersion)
     slopes, t_ratios = np.zeros((n, n + responses.exogenous.shape[1])), np.zeros((n, n))
     for j in np.flatnonzero(seen.any(0)).tolist():
         used, own = seen[:, j], np.flatnonzero(required.pushes[j])
-        variables, exogenous = (
-            part[used] * weights[used, None] for part in (values, responses.exogenous[:, own])
-        )
+        variables, exogenous = values[used], columns[np.ix_(used, own)]
         explained = np.linalg.lstsq(exogenous, variables)[0]
         variables -= exogenous @ explained
         slopes[j, :n], t_ratios[j] = _forward(
@@ -55,6 +49,16 @@ def first_equations(dispersion: Dispersion, space: Space, allowed: Mask) -> tupl
         )
         slopes[j, n + own] = explained[:, j] - explained @ slopes[j, :n]
     return slopes, t_ratios
+
+
+def _weighted_responses(dispersion: Dispersion) -> tuple[Floats, Floats]:
+    """The responses and their exogenous columns, each over the noise that it has for errors of variance 1."""
+    observations, responses = dispersion.observations, dispersion.observations.responses
+    known = observations.scatters.observed[responses.experiment] | observations.response_cut
+    # An experiment with unknown targets may have pushed any equation by about a standard deviation.
+    offset = np.where(observations.design.unknown[responses.experiment], 1, dispersion.components[0])
+    weights = (dispersion.effects.responses + offset * responses.constant**2)[:, None] ** -0.5
+    return responses.values * known * weights, responses.exogenous * weights
 
 
 def _forward(
@@ -96,6 +100,10 @@ def textbook_start(dispersion: Dispersion, space: Space) -> Fit | None:
     omega = (errors @ scatters.scatter @ errors.mT).sum(0) / np.maximum(observations.together, 1)
     sd = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), 1))
     correlation, rows = omega / np.outer(sd, sd), observations.together / dispersion.effects.covariances
+    if n > SMALL:
+        # An error in an edge leaves a correlation too, which would fill a large model with idle entries.
+        strength = (_weighted_responses(dispersion)[0] ** 2).max(0) / sd**2
+        rows = np.minimum(rows, np.minimum.outer(strength, strength))
     for factor in range(blocks.loadings.shape[1] * (n > SMALL)):
         loadings = factor_behind(correlation, rows * np.outer(allowed.loadings[:, 0], allowed.loadings[:, 0]))
         if not loadings.any():
@@ -137,7 +145,8 @@ def relaxed_start(
     )
     if structure.sum() > MOST_ENTRIES:
         return None
-    return relax(_weighed(dispersion, structure, values), space, spread)
+    fit = relax(_weighed(dispersion, structure, values), space, spread)
+    return maximise(_weighed(dispersion, fit.structure, fit.values))
 
 
 def _plausible_pairs(dispersion: Dispersion, space: Space) -> Mask:
@@ -160,7 +169,7 @@ def _weighed(dispersion: Dispersion, structure: Mask, values: Floats) -> Fit:
     """The structure at `values`, with the responses weighted by the covariances that those imply."""
     observations, n = dispersion.observations, dispersion.layout.n_variables
     layers, responses = len(observations.layers), len(observations.responses)
-    identity, nothing = np.tile(np.eye(n), (layers, 1, 1)), np.zeros((responses, n, n))
+    identity, nothing = np.broadcast_to(np.eye(n), (layers, n, n)), np.zeros((responses, n, n))
     unweighted = Likelihood(observations, dispersion.layout, identity, np.zeros(layers), None, nothing, 0)
     model = feasible(unweighted, structure, values).density
     return feasible(dispersion.likelihood(model), structure, model.values)

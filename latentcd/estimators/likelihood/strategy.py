@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...arrays import Ints, Mask
 from .dispersion import Dispersion
-from .moves import Moves
+from .moves import DEPTH, Moves
 from .parameters import Kind, Layout, Space
 from .prior import Prior, closing_edges
 from .relaxation import Spread
@@ -45,8 +45,8 @@ def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: boo
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
 
     def climb(start: Fit | None, dispersion: Dispersion) -> bool:
-        """Add the peak above `start`, keeping the best one first; whether it is that very peak."""
-        if start is None or (agrees := (start.structure == peaks[0].fit.structure).all()):
+        """Add the peak above `start`, keeping the best one first; whether it is within a move of that."""
+        if start is None or (start.structure == peaks[0].fit.structure).all():
             return start is not None
         search = Search(start, Prior.first(space), dispersion)
         if (dispersion.components != peaks[0].dispersion.components).any() and peaks[0].lead_over(
@@ -54,12 +54,16 @@ def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: boo
         ) > OUT_OF_REACH * n:
             return False
         search.settle(comparable=True)
-        agrees = (search.fit.structure == peaks[0].fit.structure).all()
-        peaks.insert(0 if not agrees and search.lead_over(peaks[0]) > 0 else len(peaks), search)
-        return bool(agrees)
+        if not (differing := np.count_nonzero(search.fit.structure != peaks[0].fit.structure)):
+            return True
+        # Each is judged with the weights that its own model gives the responses.
+        search.refresh()
+        peaks[0].refresh()
+        peaks.insert(0 if search.lead_over(peaks[0]) > 0 else len(peaks), search)
+        return bool(differing <= DEPTH)
 
     agreed = quick and not (dispersion.components.any() or _is_flawed(peaks[0]))
-    if complete and not agreed:
+    if complete and not agreed and (dispersion.components.any() or not quick):
         trusting = replace(peaks[0].dispersion, components=np.zeros(2))
         agreed = climb(textbook_start(trusting, space), trusting) or (quick and not _is_flawed(peaks[0]))
     for spread in () if agreed else SPREADS[1:] if n <= SMALL else SPREADS[1:2]:
