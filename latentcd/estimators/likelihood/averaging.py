@@ -38,7 +38,7 @@ class Rivals:
     odds
         Its posterior odds against the peak. They are zero if it has a flaw that the study does not show.
     alike
-        Whether it was fitted exactly, has no more entries than the peak, and fits as well.
+        Whether it was fitted exactly, has as many entries as the peak, and fits alike.
     """
 
     search: Search
@@ -55,7 +55,7 @@ class Rivals:
         for each in search.visited.values():
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)
             differing = np.setxor1d(each.entries, peak.entries, assume_unique=True)
-            alike = len(each.entries) <= len(peak.entries) and each.deviance < own.deviance + ALIKE
+            alike = len(each.entries) == len(peak.entries) and abs(each.deviance - own.deviance) < ALIKE
             if len(differing) and (log_odds < np.log(SLIGHT) or len(connected_parts(layout, differing)) == 1):
                 exact[frozenset(differing.tolist())] = log_odds, alike
         width = max([moves.switched.shape[1], *map(len, exact)])
@@ -100,6 +100,18 @@ class Rivals:
         unlinked = spread_over(np.where(after == 0, sites, -1), self.odds, layout.size) + (present == 0)
         linked = np.triu(layout.blocks(1 - unlinked / self._total).covariances, 1)
         return linked + linked.T
+
+    @cached_property
+    def disagreement(self) -> Floats:
+        """The mean square by which the rivals that were fitted, and have an entry, put it elsewhere."""
+        search, peak = self.search, self.search.fit
+        squares = np.zeros(len(peak.values))
+        for row, odds in zip(self.switched[self.odds > SLIGHT], self.odds[self.odds > SLIGHT], strict=True):
+            rival = search.visited.get(np.flatnonzero(search.switched(peak, row)).tobytes())
+            if rival is not None and peak.structure[row[row >= 0]].any():
+                gap = (rival.values - peak.values[rival.entries]) ** 2 * peak.structure[rival.entries]
+                squares[rival.entries] += odds / self._total[row[row >= 0]].max() * gap
+        return squares
 
     @cached_property
     def equivocal(self) -> Mask:

@@ -5,7 +5,7 @@ A response from :math:`n` rows, whose experiment moved the variables by d, has t
 .. math:: C = σ_k^2 Σ + n τ^2 I + κ^2 A \operatorname{diag}(\textstyle\sum_i B_{ji}^2 d_i^2) A^T.
 
 The batch offsets have the standard deviation τ, and κ is the relative spread of the slopes. Both are
-estimated by restricted maximum likelihood (Patterson and Thompson 1971). A layer's covariance may itself
+estimated by restricted maximum likelihood (Patterson and Thompson 1971). Σ is that of the undisturbed system. Another layer's covariance may
 stray from Σ, as a Wishart matrix on ν degrees of freedom would, which leaves :math:`1 / (1/n + 1/ν)` of its
 n; ν is a moment estimate, as in Williams (1982). :math:`σ_k` is the scale of an experiment's errors. Each
 term is dropped unless the study shows it.
@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from ...arrays import Floats
+from ...inference.wald import ratio
 from ...study.sources import Role
 from .density import Likelihood, Model, diagonal, masked_inverse
 from .design_effects import DesignEffects
@@ -24,8 +25,10 @@ from .observations import Observations
 from .parameters import Layout
 from .scoring import Fit
 
-# The batch offsets that a search begins with, in standard deviations of the readings.
-FIRST_BATCH = 0.15
+# The τ, in standard deviations of the readings, and the κ that a search begins with.
+FIRST_SPREAD = 0.15
+# Slopes that vary by more than this share are no one edge, and would let an edge excuse any response.
+MOST_SLOPES = 0.3
 # The level of the test that each term must pass.
 LEVEL = 0.01
 # No moment counts as coming from more rows than this, or rounding would decide between equal fits.
@@ -56,11 +59,10 @@ class Dispersion:
     def cautious(
         cls, observations: Observations, layout: Layout, effects: DesignEffects, weighted: bool
     ) -> "Dispersion":
-        """Large batch offsets. Begun at zero, the edges would absorb any offsets and leave none to estimate."""
-        components = np.array([FIRST_BATCH**2 * observations.responses.constant.any(), 0])
-        return cls(
-            observations, layout, effects, weighted, components, 0.0, np.ones(len(observations.scatters.df))
-        )
+        """Large τ and κ. Were they begun at zero, edges would absorb the flaws and leave none to estimate."""
+        components = np.full(2, FIRST_SPREAD**2 * observations.responses.constant.any())
+        straying = components[1] * observations.layers.rewired.any()
+        return cls(observations, layout, effects, weighted, components, straying, np.ones(len(observations.scatters.df)))
 
     def likelihood(self, model: Model) -> Likelihood:
         """The observations, weighted as they should be if `model` is right."""
@@ -71,7 +73,7 @@ class Dispersion:
         precision, log_det = masked_inverse(covariance, layers.both_observed[observations.response_layer])
         pooled, blur = self._pooled()
         rows = np.minimum(observations.layer_df / self.effects.covariances, MOST_ROWS)
-        counts = rows / (1 + rows * self.straying)
+        counts = rows / (1 + rows * self.straying * layers.strays)
         return Likelihood(observations, self.layout, pooled, counts, blur, precision, float(log_det.sum()))
 
     def _pooled(self) -> tuple[Floats, Floats | None]:
@@ -114,49 +116,51 @@ class Dispersion:
         """
         if comparable:
             return replace(self, components=self._components(fit))
-        straying = self._straying(fit)
-        return replace(
-            self, components=self._components(fit), straying=straying, scales=self._scales(fit, straying)
-        )
+        components = self._components(fit)
+        # Slopes that differ between experiments move the errors' correlations by about as much.
+        straying = max(self._straying(fit), components[1])
+        return replace(self, components=components, straying=straying, scales=self._scales(fit, straying))
 
     def _components(self, fit: Fit) -> Floats:
         """One step of Fisher scoring, without the components that Satterthwaite's test does not show."""
         model, precision = fit.density, fit.likelihood.precision
         derivatives, weighed = self._derivatives(model), model.weighed_residuals
-        left = precision - precision @ fitted_covariance(fit) @ precision
-        ours = left @ derivatives
-        expected = diagonal(ours).sum((1, 2))
+        projected = (precision - precision @ fitted_covariance(fit) @ precision) @ derivatives
+        expected = diagonal(projected).sum((1, 2))
         score = np.einsum("csi,si->c", (derivatives @ weighed[..., None])[..., 0], weighed) - expected
-        information = np.einsum("asij,bsji->ab", ours, precision @ derivatives)
+        information = np.einsum("asij,bsji->ab", projected, precision @ derivatives)
         target = score + information @ self.components
-        # The relative size of each component beside the sampling noise, and its degrees of freedom.
-        share = np.einsum("csij,sji->c", ours, precision @ self.sampling(model))
-        shown = expected > 0
-        while shown.any():
+        # Each component's quadratic form: its degrees of freedom, and its mean from sampling noise alone.
+        df = np.nan_to_num(ratio(expected**2, information.diagonal()), posinf=0)
+        sampled = np.einsum("csij,sji->c", projected, precision @ self.sampling(model))
+        shown = (df > 0.5) & (sampled > 0)
+        while len(at := np.flatnonzero(shown)):
             estimates = np.zeros(2)
-            estimates[shown] = np.linalg.lstsq(information[np.ix_(shown, shown)], target[shown])[0]
-            own = np.where(shown, information.diagonal(), 1)
-            df = expected**2 / own
-            excess = estimates * own / np.where(shown, np.maximum(share, 1e-300), 1)
-            p_values = np.where(shown, chdtrc(np.maximum(df, 1e-3), df * np.maximum(1 + excess, 0)), 0)
-            p_values[shown & ((estimates <= 0) | (df < 0.5))] = 1
+            estimates[at] = np.linalg.lstsq(information[np.ix_(at, at)], target[at])[0]
+            if estimates[1] > MOST_SLOPES**2:
+                estimates[1] = MOST_SLOPES**2
+                estimates[0] = shown[0] and (target[0] - information[0, 1] * estimates[1]) / information[0, 0]
+            excess = (estimates * information.diagonal())[at] / sampled[at]
+            p_values = np.where(excess > 0, chdtrc(df[at], df[at] * (1 + abs(excess))), 1)
             if p_values.max() < LEVEL:
                 return estimates
-            shown[p_values.argmax()] = False
+            shown[at[p_values.argmax()]] = False
         return np.zeros(2)
 
     def _straying(self, fit: Fit) -> float:
-        observations = self.observations
+        """The larger of the estimates from the errors' variances and from their correlations."""
+        layers, df = self.observations.layers, self.observations.layer_df
         squares = error_residuals(fit.density, fit.likelihood.covariance, rescale=True) ** 2
-        tested = np.triu(observations.layers.free[:, :, None] & observations.layers.free[:, None, :])
-        tested &= (observations.layer_df > 0)[:, None, None]
-        effects = np.where(np.eye(squares.shape[1]), self.effects.variances, self.effects.covariances)
-        rows = np.minimum(observations.layer_df[:, None, None] / effects, MOST_ROWS)[tested]
-        statistic = rows @ squares[tested]
-        # The residuals of a layer are correlated, which about doubles the variance of their sum of squares.
-        if len(observations.layers) == 1 or chdtrc(len(rows) / 2, statistic / 2) > LEVEL:
-            return 0.0
-        return float((statistic - len(rows)) / rows.sum())
+        free = layers.free & ((df > 0) & layers.strays)[:, None]
+        both, itself = free[:, :, None] & free[:, None, :], np.eye(free.shape[1], dtype=bool)
+        estimates = [0.0]
+        for tested, effect in ((both & itself, self.effects.variances), (np.triu(both, 1), self.effects.covariances)):
+            rows = np.minimum(df / effect, MOST_ROWS)[np.nonzero(tested)[0]]
+            statistic = rows @ squares[tested]
+            # The residuals of a layer are correlated, which about doubles the variance of their sum of squares.
+            if len(rows) and chdtrc(len(rows) / 2, statistic / 2) < LEVEL:
+                estimates.append(float((statistic - len(rows)) / rows.sum()))
+        return max(estimates)
 
     def _scales(self, fit: Fit, straying: float) -> Floats:
         scatters, layers = self.observations.scatters, self.observations.layers

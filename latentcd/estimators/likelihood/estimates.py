@@ -7,10 +7,11 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask
 from ...study.sources import Sources
-from .dispersion import Dispersion
+from .averaging import Rivals
 from .information import invert
 from .moves import Additions, open_entries
-from .parameters import Kind, Space
+from .parameters import Kind
+from .prior import units
 from .sandwich import meat
 from .scoring import STIFFNESS, Fit
 
@@ -33,7 +34,7 @@ class Estimates:
     free_estimate, free_variance
         What is reported. An edge that the design identifies has its pair's covariance left free, so that an
         undetected confounder cannot bias it. The variance includes the mean square by which the other absent
-        entries would move the estimate.
+        entries, and the rival structures, would move the estimate.
     covariance
         The sandwich covariance of the structure's entries.
     """
@@ -47,15 +48,9 @@ class Estimates:
     covariance: Floats
 
     @classmethod
-    def of(
-        cls,
-        fit: Fit,
-        space: Space,
-        dispersion: Dispersion,
-        sources: Sources,
-        probability: Floats,
-        by_design: Mask,
-    ) -> "Estimates":
+    def of(cls, fit: Fit, rivals: Rivals, sources: Sources, by_design: Mask) -> "Estimates":
+        """`fit` is a finer one of the peak of `rivals`, and `by_design` marks the edges that are identified."""
+        space, prior, probability = rivals.search.space, rivals.search.prior, rivals.probability
         layout, entries = space.layout, fit.entries
         estimate, variance = np.full((2, layout.size), np.nan)
         # A last step without the working prior's pull, which would show in data that have no noise.
@@ -64,7 +59,7 @@ class Estimates:
             pull != 0, pull, fit.score(entries)
         )
         absent, omitted = np.flatnonzero(open_entries(fit, space)), np.zeros(len(entries))
-        untestable = np.zeros(layout.size, bool)
+        untestable, squares = np.zeros(layout.size, bool), np.zeros(layout.size)
         for chunk in np.array_split(absent, 1 + len(absent) * len(entries) // CHUNK):
             additions = Additions(fit, chunk)
             estimate[chunk], variance[chunk] = (
@@ -72,15 +67,16 @@ class Estimates:
                 1 / additions.information,
             )
             untestable[chunk] = additions.information < 2 * STIFFNESS[layout.kind[chunk]]
-            squares = np.minimum(estimate[chunk] ** 2 + variance[chunk], TYPICAL**2)
-            omitted += (probability[chunk] * squares * ~untestable[chunk]) @ additions.response**2
+            typical = prior.mean_squares[layout.family[chunk]] / units(fit, chunk) ** 2
+            squares[chunk] = probability[chunk] * np.minimum(estimate[chunk] ** 2 + variance[chunk], typical)
+            omitted += squares[chunk] @ additions.response**2
 
         identified = np.zeros(layout.size, bool)
         layout.blocks(identified).edges[:] = by_design
         edges = np.flatnonzero(identified & (fit.structure | (probability > PLAUSIBLE)))
         edges = edges[np.isin(layout.site[edges], absent) & ~untestable[layout.site[edges]]]
         further = np.union1d(absent[probability[absent] > PLAUSIBLE], layout.site[edges])
-        wide = _Widened(fit, further, meat(fit, dispersion, sources, np.r_[entries, further]))
+        wide = _Widened(fit, further, meat(fit, rivals.search.dispersion, sources, np.r_[entries, further]))
         covariance = fit.covariance @ wide.meat[: len(entries), : len(entries)] @ fit.covariance
         variance[entries], variance[further] = covariance.diagonal(), wide.alone
         free_estimate, free_variance = estimate.copy(), variance.copy()
@@ -89,9 +85,9 @@ class Estimates:
             pair = layout.site[edge]
             shift, free_variance[edge], response = wide.freed(edge, pair)
             if fit.structure[edge]:
-                own = probability[pair] * min(estimate[pair] ** 2 + variance[pair], TYPICAL**2) * response**2
-                free_variance[edge] += max(omitted[np.searchsorted(entries, edge)] - own, 0)
+                free_variance[edge] += max(omitted[np.searchsorted(entries, edge)] - squares[pair] * response**2, 0)
             free_estimate[edge] = estimate[edge] * fit.structure[edge] + shift
+        free_variance += rivals.disagreement
         return cls(fit, estimate, variance, untestable, free_estimate, free_variance, covariance)
 
     def omega(self) -> tuple[Floats, Floats, Floats]:
@@ -124,7 +120,6 @@ class Estimates:
         return values, variance, reported
 
 
-TYPICAL = 0.5
 
 
 class _Widened:

@@ -17,7 +17,7 @@ from .averaging import Rivals
 from .design_effects import design_effects
 from .dispersion import Dispersion
 from .estimates import Estimates
-from .flaws import describe_flaws, find_alternatives, find_targets, working_design
+from .flaws import contradicted, describe_flaws, find_alternatives, find_targets, working_design
 from .mechanisms import observe
 from .observations import Scatters
 from .parameters import Space
@@ -90,9 +90,7 @@ def fit(
     final = maximise(
         feasible(search.dispersion.likelihood(rough.density), rough.structure, rough.values), tolerance=FINE
     )
-    estimates = Estimates.of(
-        final, search.space, search.dispersion, sources, rivals.probability, plan.identified
-    )
+    estimates = Estimates.of(final, rivals, sources, plan.identified)
     targets = find_targets(estimates, rivals, sources, alpha)
     if any(not each.found or not each.named or each.masked for each in targets) or not study.recorded.all():
         worked = identify(working_design(design, targets, study.recorded), constraints, inputs=False)
@@ -102,6 +100,7 @@ def fit(
     verdicts = Verdicts(
         estimates, rivals, plan, constraints, np.clip(observations.together, 1, clusters), alpha
     )
+    verdicts.withdraw(contradicted(final, search.dispersion) & ~constraints.required)
     factors = final.density.blocks.loadings.any(0)
     loadings, errors = (
         layout.blocks(each).loadings[:, factors] for each in (final.values, np.sqrt(estimates.variance))

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 from ...inference.multiplicity import adjust
 from ...inference.wald import ratio, two_sided
 from ...study.design import Design
-from ...study.sources import Sources
+from ...study.sources import Role, Sources
 from ..estimate import Alternative, Flaws, Target
 from .averaging import Rivals
+from .density import diagonal
 from .dispersion import Dispersion
 from .estimates import Estimates
 from .parameters import Kind, Space
@@ -20,6 +21,8 @@ from .verdicts import q_values
 
 # A flaw is an alternative to a confounder if it loses less deviance than this.
 AS_GOOD = 4.0
+# An intervention contradicts a total effect if it shows less than this share of it, by so many standard errors.
+SHOWN, PLAINLY = 0.25, 3.0
 
 
 def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: float) -> list[Target]:
@@ -89,6 +92,28 @@ def _setting(fit: Fit, sources: Sources, k: int, j: int) -> tuple[float, float, 
     gap = block.mean[j] - np.average(means[usual], weights=sources.weights[usual])
     error = np.sqrt(fit.likelihood.observations.scatters.pooled[j, j] / sources.sizes[usual].sum())
     return float(gap), float(error), float(two_sided(ratio(gap, error), np.inf))
+
+
+def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
+    """``[j, i]``: moving i alone plainly did not do to j what the model's edges say.
+
+    The fit may put that down to a flaw that happened to cancel the effect, which is no ground to report it.
+    """
+    observations, model = fit.likelihood.observations, fit.density
+    design, responses, n = observations.design, observations.responses, observations.n_variables
+    targets = ~design.free | design.pushed
+    alone = ((targets.sum(1) == 1) & ~design.unknown)[responses.experiment] & (responses.role != Role.CONTROL)
+    cause, shared = targets.argmax(1)[responses.experiment], responses.owner < 0
+    usual = responses.exogenous[:, shared] @ (model.mixing @ model.blocks.pushes[:, shared]).T
+    moved = alone * (model.regressors[:, :n] - usual)[np.arange(len(cause)), cause]
+    seen = observations.scatters.observed[responses.experiment]
+    noise = diagonal(dispersion.sampling(model))
+    weights = seen * moved[:, None] / np.where(seen, noise, 1)
+    by_cause = cause == np.arange(n)[:, None]
+    information = (by_cause @ (weights * moved[:, None])).T
+    observed = ratio((by_cause @ (weights * (responses.values - usual))).T, information)
+    predicted = model.mixing / model.mixing.diagonal()
+    return (ratio(observed, predicted) < SHOWN) & ((observed - predicted) ** 2 * information > PLAINLY**2)
 
 
 def working_design(design: Design, targets: list[Target], recorded: Floats) -> Design:

@@ -95,7 +95,9 @@ class Information:
         for at in _chunks(vectors.u[left], width * max(n, 2 * products.shape[1])):
             uv = vectors.uv[left[at]]
             rows = np.flatnonzero(reached[uv.ravel()].any(0))
-            ours = with_errors[uv[:, None, :], rows[:, None]].reshape(len(at), len(rows), 2 * products.shape[1])
+            ours = with_errors[uv[:, None, :], rows[:, None]].reshape(
+                len(at), len(rows), 2 * products.shape[1]
+            )
             table = ours @ products[uv[:, ::-1], :, :width].reshape(len(at), -1, width)
             place = np.full(n + 1, -1)
             place[rows] = np.arange(len(rows))

@@ -13,7 +13,7 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...graphs.order import any_product
 from .parameters import Kind, Space
-from .prior import FLAWS, PRESUMPTION, SWITCHED, Prior, reach_of, size_likelihoods, units
+from .prior import FLAWS, PRESUMPTION, FAMILIES, Prior, reach_of, size_likelihoods, units
 from .scoring import Fit, penalty
 
 DEPTH = 4
@@ -132,7 +132,9 @@ class Moves:
         # The second entry of a pair is made orthogonal to the first.
         slope = additions.shared(first, second) / additions.information[first]
         left = additions.information[second] - slope**2 * additions.information[first]
-        left = np.maximum(left, np.maximum(1e-11 * additions.alone[second], fit.stiffness(candidates[second]) / 2))
+        left = np.maximum(
+            left, np.maximum(1e-11 * additions.alone[second], fit.stiffness(candidates[second]) / 2)
+        )
         second_score = additions.score[second] - slope * additions.score[first]
         # It must gain something, unless the two may stand in for a reversed edge, a confounder or a push.
         contested, pushed = np.zeros(layout.size, bool), np.zeros(layout.n_variables, bool)
@@ -140,7 +142,9 @@ class Moves:
         pushed[layout.first[fit.entries[layout.kind[fit.entries] == Kind.OFF_TARGET]]] = True
         kept = contested[layout.site[candidates[first]]] | pushed[layout.first[candidates[first]]]
         kept |= second_score**2 / left > SCREEN
-        first, second, slope, left, second_score = (each[kept] for each in (first, second, slope, left, second_score))
+        first, second, slope, left, second_score = (
+            each[kept] for each in (first, second, slope, left, second_score)
+        )
 
         lead = np.r_[np.arange(count), first]
         added = np.column_stack([candidates[lead], np.r_[np.full(count, -1), candidates[second]]])
@@ -149,7 +153,10 @@ class Moves:
         step, variance = score / information, fit.covariance[own, own]
         gain, response = (score * step).sum(1), additions.response[:, own]
         responses = np.zeros((2, len(lead), len(own)))
-        responses[0], responses[1, count:] = response[lead], response[second] - slope[:, None] * response[first]
+        responses[0], responses[1, count:] = (
+            response[lead],
+            response[second] - slope[:, None] * response[first],
+        )
         slope = np.r_[np.zeros(count), slope]
 
         # The deviance lost by dropping each entry that the added ones bear on.
@@ -163,7 +170,9 @@ class Moves:
         # The second entry must earn its place: it gains something, or frees an entry that neither frees alone.
         net = gain - np.minimum(least - HOPELESS / 2, 0)
         kept = np.r_[np.ones(count, bool), net[count:] > np.maximum(net[first], net[second]) + 2]
-        added, slope, step, gain, information, rivals = (each[kept] for each in (added, slope, step, gain, information, rivals))
+        added, slope, step, gain, information, rivals = (
+            each[kept] for each in (added, slope, step, gain, information, rivals)
+        )
         responses = responses[:, kept]
 
         # How the estimates of the added entries and of their rivals move with the two orthogonal steps.
@@ -239,11 +248,10 @@ class Moves:
         variance = np.maximum(covariance[kept[self._move], slot, slot], 1e-300)
         self._entry = np.r_[self._entry, fit.entries[self._own]]
         values = np.r_[estimate[after], self._values[self._own]]
-        self._kind = layout.kind[self._entry]
-        self._likelihoods = size_likelihoods(
-            self._kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
+        kind, self._family = layout.kind[self._entry], layout.family[self._entry]
+        self._likelihoods = size_likelihoods(kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
         )
-        self._offsets = penalty(self._kind, values) / 2
+        self._offsets = penalty(kind, values) / 2
         self.rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
         self._base = (gain - log_det)[kept] / 2 - self._presumptions() - self._loop_costs()
 
@@ -254,7 +262,18 @@ class Moves:
         for kind in np.flatnonzero(FLAWS):
             after = present[kind] + (kinds == kind) @ np.array([1, 1] + [-1] * DEPTH)
             change += (after > 0) - float(present[kind] > 0)
-        return PRESUMPTION * change
+        return PRESUMPTION * (change + self._new_bows())
+
+    def _new_bows(self) -> Floats:
+        """How many more bows each move leaves: x y grows by x Δy + y Δx + Δx Δy for an edge x and covariance y."""
+        (edges, pairs), structure = self.space.bows, self.fit.structure
+        if not len(edges):
+            return np.zeros(len(self.switched))
+        partners = np.bincount(np.r_[edges, pairs], np.r_[structure[pairs], structure[edges]], len(structure) + 1)
+        pair_of = np.full(len(structure) + 1, -2)
+        pair_of[edges], sign = pairs, np.array([1, 1] + [-1] * DEPTH)
+        both = pair_of[self.switched][:, :, None] == self.switched[:, None, :]
+        return partners[self.switched] @ sign + both @ sign @ sign
 
     def _loop_costs(self) -> Floats:
         layout = self.space.layout
@@ -271,7 +290,7 @@ class Moves:
         return change * min(self.space.loop_cost, 1e6)
 
     def _densities(self, prior: Prior) -> Floats:
-        return np.einsum("tc,tc->t", self._likelihoods, prior.odds[self._kind])
+        return np.einsum("tc,tc->t", self._likelihoods, prior.odds[self._family])
 
     def log_odds(self, prior: Prior, densities: Floats | None = None) -> Floats:
         """The log posterior odds of each move against staying."""
@@ -290,9 +309,9 @@ class Moves:
         """The prior that makes this neighbourhood most probable (EM). Entries left out count as absent."""
         layout, count = self.space.layout, len(self._move)
         possible = open_entries(self.fit, self.space) | self.fit.structure & self.space.switchable
-        possible = np.bincount(layout.kind[possible], minlength=SWITCHED)[:SWITCHED]
+        possible = np.bincount(layout.family[possible], minlength=FAMILIES)[:FAMILIES]
         counted = np.r_[np.flatnonzero(self._is_new), count : len(self._entry)]
-        of_kind = self._kind[counted] == np.arange(SWITCHED)[:, None]
+        of_family = self._family[counted] == np.arange(FAMILIES)[:, None]
         move, entry = self._move[self._is_new], self._entry[counted]
         for _ in range(LEARNING_ROUNDS):
             densities = self._densities(prior)
@@ -302,7 +321,7 @@ class Moves:
                 np.r_[odds[move], -spread_over(self.switched, odds, layout.size)[entry[len(move) :]]] / total
             )
             weight[len(move) :] += 1
-            counts = (of_kind * (weight / densities[counted])) @ self._likelihoods[counted] * prior.odds
+            counts = (of_family * (weight / densities[counted])) @ self._likelihoods[counted] * prior.odds
             prior = prior.learned(counts, possible)
         return prior
 
@@ -313,7 +332,10 @@ def _least(count: int, row: Ints, column: Ints, value: Floats) -> tuple[Ints, Fl
     row, column, value = row[order], column[order], value[order]
     rank = np.arange(len(row)) - np.searchsorted(row, row)
     columns, least = np.full((count, DEPTH), -1), np.full(count, np.inf)
-    columns[row[rank < DEPTH], rank[rank < DEPTH]], least[row[rank == 0]] = column[rank < DEPTH], value[rank == 0]
+    columns[row[rank < DEPTH], rank[rank < DEPTH]], least[row[rank == 0]] = (
+        column[rank < DEPTH],
+        value[rank == 0],
+    )
     return columns, least
 
 

@@ -114,6 +114,11 @@ class Layers:
         return (self.observed[:, :, None] & self.observed[:, None, :]).astype(float)
 
     @cached_property
+    def strays(self) -> Mask:
+        """The layers whose covariance may differ at random from the undisturbed system's."""
+        return ((self.cut & ~self.cut.all(0)) | self.rewired).any(1)
+
+    @cached_property
     def free(self) -> Mask:
         """Layers x N: the variables whose usual equation the layer's covariance bears on."""
         return self.observed & ~self.rewired

@@ -34,6 +34,10 @@ class Kind(IntEnum):
     COEFFICIENT = 10  # of a control, the constant, or the push on a named target
 
 
+# Inputs were chosen as likely causes, so their edges have a prior of their own, after the kinds that are switched.
+FROM_INPUT = int(Kind.DOSE)
+
+
 class Blocks(NamedTuple):
     """Views of one vector. `slopes` has a row per equation: B, the exogenous columns, the shared response."""
 
@@ -73,6 +77,8 @@ class Layout:
         The response and the reading that each mask offsets, and the response of each dose.
     first, second
         The variables of each entry: effect and cause for an edge. An entry of one variable has it twice.
+    family
+        The entries that share a prior: those of a kind, except for the edges `FROM_INPUT`.
     column
         For the entries that move the responses, the exogenous column or variable that they multiply; or -1.
     """
@@ -112,6 +118,9 @@ class Layout:
             n + indicators[at],
             n + indicators,
         )
+
+        self.family = self.kind.copy()
+        self.blocks(self.family).edges[:, design.cut.all(0)] = FROM_INPUT
 
     def blocks(self, vector: Floats) -> Blocks:
         return Blocks(
@@ -164,6 +173,8 @@ class Space:
         The values of entries that are not estimated.
     loop_cost
         The log odds against each edge that closes a loop.
+    unmoved
+        N: the variables that the design does not intervene on.
     """
 
     layout: Layout
@@ -171,6 +182,7 @@ class Space:
     required: Mask
     stated: Floats
     loop_cost: float
+    unmoved: Mask
 
     @classmethod
     def of(
@@ -178,7 +190,7 @@ class Space:
     ) -> "Space":
         """`noise` holds the variances of the readings' noise that the user stated, and NaN elsewhere."""
         layout, design, responses = Layout(observations), observations.design, observations.responses
-        space = cls(layout, *np.zeros((2, layout.size), bool), np.zeros(layout.size), loop_cost)
+        space = cls(layout, *np.zeros((2, layout.size), bool), np.zeros(layout.size), loop_cost, ~design.moved)
         allowed, required = layout.blocks(space.allowed), layout.blocks(space.required)
         has_equation, varies = design.free.any(0), ~design.cut.all(0)
         allowed.edges[:] = constraints.allowed & has_equation[:, None]
@@ -198,6 +210,13 @@ class Space:
     @cached_property
     def switchable(self) -> Mask:
         return self.allowed & ~self.required
+
+    @cached_property
+    def bows(self) -> Ints:
+        """2 x bows: each edge from an unmoved variable, and the covariance of its pair."""
+        edges = self.layout.index.edges[:, self.unmoved].ravel()
+        edges = edges[self.switchable[edges]]
+        return np.array([edges, self.layout.site[edges]])
 
     def completed(self, structure: Mask) -> Mask:
         """The structure with the doses that go with a shared response, or without them if it has none."""

@@ -16,17 +16,18 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask
 from ...graphs.order import any_product, break_loops
-from .parameters import Kind, Space
+from .parameters import FROM_INPUT, Kind, Space
 from .scoring import Fit, penalty
 
-SWITCHED = Kind.DOSE
+FAMILIES = FROM_INPUT + 1
 SIZES = np.array([0.03, 0.06, 0.11, 0.18, 0.28, 0.42, 0.62, 0.9, 1.4, 2.1])
 WIDTHS = 0.25 * SIZES
 # Before the data: each kind's weights of the bumps, and of a Cauchy law that lets any size be believed.
+_EDGE = [1, 1, 2, 3, 4, 4, 4, 3, 2, 0.5, 2]
 _PUSH = [0, 0, 0, 0.5, 1, 2, 3, 3, 3, 3, 3]
 FIRST_WEIGHTS = np.array(
     [
-        [1, 1, 2, 3, 4, 4, 4, 3, 2, 0.5, 2],
+        _EDGE,
         [2, 3, 4, 4, 4, 4, 2, 1, 0.1, 0, 0.1],
         [0, 1, 3, 4, 4, 4, 3, 2, 1, 0.5, 0.5],
         [1, 2, 3, 4, 4, 3, 2, 1, 0, 0, 0.1],
@@ -34,6 +35,7 @@ FIRST_WEIGHTS = np.array(
         _PUSH,
         _PUSH,
         [2, 3, 4, 4, 4, 3, 2, 1, 0.5, 0, 0.5],
+        _EDGE,
     ]
 )
 FIRST_WEIGHTS /= FIRST_WEIGHTS.sum(1, keepdims=True)
@@ -41,6 +43,8 @@ FIRST_WEIGHTS /= FIRST_WEIGHTS.sum(1, keepdims=True)
 IMAGINED_ENTRIES = 4.0
 # A study is presumed free of each of these flaws: its first entry must overcome odds of 20 to 1.
 FLAWS = np.isin(np.arange(len(Kind)), [Kind.NOISE, Kind.OFF_TARGET, Kind.MASK, Kind.RESPONSE])
+# So must each factor, and each bow: an edge from an unmoved variable with a confounder on the same pair, which
+# can mimic any variable that has proportional causes.
 PRESUMPTION = np.log(20)
 
 
@@ -72,16 +76,19 @@ class Prior:
         """Kinds x components: the prior odds of an entry with each size."""
         return (self.rate / (1 - self.rate))[:, None] * self.weights
 
-    def log_posterior(self, fit: Fit) -> float:
-        return Evidence.of(fit, self.space).log_posterior(self)
+    @cached_property
+    def mean_squares(self) -> Floats:
+        """Each family's mean square size, without the Cauchy component."""
+        return self.weights[:, :-1] @ SIZES**2
 
 
 def _imagined(space: Space) -> tuple[Floats, Floats]:
     """The beta prior of each rate, as numbers of entries that are present and absent."""
     n = space.layout.n_variables
-    present, absent = np.full(SWITCHED, 0.5), np.full(SWITCHED, max(1, n / 8))
+    present, absent = np.full(FAMILIES, 0.5), np.full(FAMILIES, max(1.0, n / 8))
     absent[[Kind.OFF_TARGET, Kind.UNKNOWN_TARGET, Kind.MASK]] = 2 * n, n / 2, 4
     present[[Kind.LOADING, Kind.RESPONSE]] = absent[[Kind.LOADING, Kind.RESPONSE]] = 1
+    absent[FROM_INPUT] = 0.5
     return present, absent
 
 
@@ -130,14 +137,13 @@ class Evidence:
     """All that the posterior of a structure needs of its fit, so that it can be weighed under any prior."""
 
     base: float
-    kind: Ints
+    family: Ints
     likelihoods: Floats
     loops: int
-    factors: int
 
     @classmethod
     def of(cls, fit: Fit, space: Space) -> "Evidence":
-        layout, blocks = space.layout, fit.density.blocks
+        layout, blocks, present = space.layout, fit.density.blocks, space.layout.blocks(fit.structure)
         kind, values = layout.kind[fit.entries], fit.values[fit.entries]
         base = (
             fit.remaining / 2 * (fit.remaining < 1) - fit.density.deviance / 2 - fit.log_det_information / 2
@@ -148,18 +154,11 @@ class Evidence:
         likelihoods = size_likelihoods(
             kind[at], values[at], fit.covariance.diagonal()[at], units(fit, fit.entries[at])
         )
-        loops = closing_edges(layout.blocks(fit.structure).edges, abs(blocks.edges)).sum()
-        return cls(
-            float(base),
-            kind[at],
-            likelihoods,
-            int(loops),
-            int(layout.blocks(fit.structure).loadings.any(0).sum()),
-        )
+        loops = closing_edges(present.edges, abs(blocks.edges)).sum()
+        presumed = (np.bincount(kind, minlength=len(Kind))[FLAWS] > 0).sum()
+        presumed += present.loadings.any(0).sum() + fit.structure[space.bows].all(0).sum()
+        return cls(float(base - PRESUMPTION * presumed), layout.family[fit.entries[at]], likelihoods, int(loops))
 
     def log_posterior(self, prior: Prior) -> float:
-        sizes = np.log((self.likelihoods * prior.odds[self.kind]).sum(1)).sum()
-        flaws = (np.bincount(self.kind, minlength=len(Kind))[FLAWS] > 0).sum()
-        flaws += self.factors
-        loops = prior.space.loop_cost * self.loops if self.loops else 0
-        return float(self.base + sizes - PRESUMPTION * flaws - loops)
+        sizes = np.log((self.likelihoods * prior.odds[self.family]).sum(1)).sum()
+        return float(self.base + sizes - (prior.space.loop_cost * self.loops if self.loops else 0))

@@ -94,7 +94,9 @@ class Search:
         batch, singles, touched = [], [], set[int]()
         for at in np.argsort(-log_odds)[:gainful].tolist():
             entries, added = moves.switched[at][moves.switched[at] >= 0], moves.switched[at, :2]
-            claims = {*moves.rivals[at].tolist(), *(-2 - layout.ends[added[added >= 0]]).ravel().tolist()} - {-1}
+            claims = {*moves.rivals[at].tolist(), *(-2 - layout.ends[added[added >= 0]]).ravel().tolist()} - {
+                -1
+            }
             apart = touched.isdisjoint(claims)
             if (apart or len(singles) < MOST_REFUSALS) and self.is_new(self.switched(self.fit, entries)):
                 singles.append(entries)

@@ -17,7 +17,7 @@ from .parameters import Kind, Layout, Space
 from .prior import Prior, closing_edges
 from .relaxation import Spread
 from .scoring import Fit, feasible, maximise, refit
-from .search import MOST_TURNS, Search
+from .search import Search
 from .start import SMALL, relaxed_start, textbook_start
 
 SPREADS = (Spread(1, 0.05), Spread(0.3, 0.15), Spread(0.3, 0.02), Spread(0.1, 0.3))
@@ -27,6 +27,8 @@ WINDOW = 3.0
 # The exact refits and the rivals explored in a small study. Larger ones get fewer.
 MOST_REFITS = 24
 MOST_EXPLORED = 6
+# How often the exploration may find a higher peak, and begin again there.
+MOST_RISES = 15
 # A start that is this far below the best peak, per variable, is not climbed.
 OUT_OF_REACH = 4.0
 
@@ -67,16 +69,20 @@ def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: boo
         trusting = replace(peaks[0].dispersion, components=np.zeros(2))
         agreed = climb(textbook_start(trusting, space), trusting) or (quick and not _is_flawed(peaks[0]))
     for spread in () if agreed else SPREADS[1:] if n <= SMALL else SPREADS[1:2]:
-        if climb(relaxed_start(peaks[0].dispersion, space, spread, peaks[0].fit), peaks[0].dispersion):
+        best = peaks[0]
+        agreed = climb(relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
+        # A complete design has few traps, so there a start that brings nothing is the last.
+        if agreed or (complete and peaks[0] is best):
             break
     best = peaks[0].settle()
     if acyclic:
         best = _without_loops(best)
     others = [peak.fit.structure for peak in peaks[1:]]
-    for _ in range(MOST_TURNS):
+    for count in range(MOST_RISES):
         if not (_recombine(best, others) or _explore(best)):
             break
-        best.settle()
+        # New weights would void what has been fitted, and could send the search round in a circle.
+        best.settle() if count < 2 else best.climb()
     return best
 
 

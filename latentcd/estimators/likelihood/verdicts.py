@@ -98,6 +98,10 @@ class Verdicts:
             doubtful = unexplained & (chance >= PLAUSIBLE) | guess & (self.linked > 0.5)
             tests.status[doubtful & (tests.status == Status.NOT_DETECTED)] = Status.AMBIGUOUS
 
+    def withdraw(self, edges: Mask) -> None:
+        """Leave undetermined those of the `edges` that were found."""
+        self.edges.status[edges & self.edges.found] = Status.AMBIGUOUS
+
 
 def _test(tests: Tests, at: Mask, estimate: Floats, variance: Floats, df: Floats) -> None:
     tests.status[at], tests.blame[at], tests.df[:] = Status.NOT_DETECTED, -1, df
