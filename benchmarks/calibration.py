@@ -18,9 +18,21 @@ import pandas as pd
 import latentcd as lcd
 from latentcd.parallel import run_tasks
 
-# In this chain there is no edge x -> w, no effect of w on x, and no confounder of x and w or of y and w.
-CHAIN = lcd.LinearSEM({("x", "y"): 0.8, ("y", "w"): 0.7}, {("x", "y"): 0.4}, variables=list("xywv"))
-NULLS = [("order", "w", "x"), ("edge", "x", "w"), ("confounder", "x", "w"), ("confounder", "y", "w")]
+# Each model with true nulls. In the second, the tiers above each null pair hold real confounders.
+NULLS = {
+    "chain": (
+        lcd.LinearSEM({("x", "y"): 0.8, ("y", "w"): 0.7}, {("x", "y"): 0.4}, variables=list("xywv")),
+        [("order", "w", "x"), ("edge", "x", "w"), *(("confounder", *pair) for pair in ("xw", "yw", "wv"))],
+    ),
+    "confounded above": (
+        lcd.LinearSEM(
+            {("x", "y"): 0.8, ("y", "w"): 0.7, ("y", "v"): 0.6},
+            {("x", "y"): 0.5, ("x", "w"): 0.4, ("x", "v"): 0.4},
+            variables=list("xywv"),
+        ),
+        [("edge", "x", "w"), *(("confounder", *pair) for pair in ("yw", "yv", "wv"))],
+    ),
+}
 DESIGNS = {
     "randomized": [{}, *({"randomized": name} for name in "xywv")],
     "two at a time": [{}, *({"randomized": list(pair)} for pair in ("xv", "yv", "xw", "yw"))],
@@ -100,15 +112,20 @@ def default(names, seeds, jobs):
 def differences(runs, rows=200):
     """How often each kind of test rejects a true null at the 5% level, in per cent."""
     table = {}
-    for name, design in DESIGNS.items():
+    for (title, (model, nulls)), (name, design) in product(NULLS.items(), DESIGNS.items()):
         for method in ("paths", "iv"):
-            p_values = []
+            p_values = np.empty((runs, len(nulls)))
             for seed in range(runs):
-                tests = lcd.discover(CHAIN.run(design, rows, rng=seed), method=method).tests
-                p_values.append(tests.set_index(["stage", "var1", "var2"]).p_value.reindex(NULLS))
-            p_values = pd.concat(p_values, axis=1)
-            table[name, method] = 100 * (p_values < 0.05).sum(axis=1) / p_values.count(axis=1)
-    return pd.DataFrame(table).T
+                estimate = lcd.discover(model.run(design, rows, rng=seed), method=method).estimate
+                stages = {"order": estimate.order, "edge": estimate.edges, "confounder": estimate.confounders}
+                p_values[seed] = [
+                    stages[stage].p_value[model.index(b), model.index(a)] if stages[stage] else np.nan
+                    for stage, a, b in nulls
+                ]
+            rejected = pd.DataFrame(np.where(np.isnan(p_values), np.nan, p_values < 0.05)).mean()
+            rates = {(title, *null): 100 * rate for null, rate in zip(nulls, rejected, strict=True)}
+            table.setdefault((method, name), {}).update(rates)
+    return pd.DataFrame(table).T.sort_index(level=0, ascending=False, sort_remaining=False)
 
 
 def weak(runs):

@@ -1,6 +1,7 @@
 """The seven-variable example of the thesis's section 5.3, test by test, on exact covariances.
 
 Each variable is randomized in one experiment. The model has 8 edges, and every pair shares a hidden cause.
+A pair's covariance is pooled over the five experiments that leave it free, and some of them break its paths.
 """
 
 import latentcd as lcd
@@ -24,7 +25,7 @@ for stage, title, arrow, found in (
     ("edge", "3. Edges, nearer pairs first: the slope less what the known paths explain", "->", "an edge"),
     (
         "confounder",
-        "4. Confounders, tier by tier: the covariance less what is explained",
+        "4. Confounders, tier by tier: the covariance less what the paths under it explain",
         "<->",
         "a hidden cause",
     ),
@@ -38,6 +39,9 @@ for stage, title, arrow, found in (
         print(
             f"   {test.var1} {arrow} {test.var2}: {observed:8.5f} - {explained:8.5f} = {left:8.5f}: {verdict}"
         )
+        if stage == "confounder":
+            for path in result.paths(test.var1, test.var2, most=50).query("not own").itertuples():
+                print(f"{path.contribution:34.5f}  {path.path}")
 
 print("\n5. One pair in words\n")
 print(result.explain("x1", "x6"))

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from .estimators import iv, likelihood, paths
+from .estimators import iv, likelihood, thesis
 from .estimators.choice import choose_method, joint_obstacle
 from .estimators.decisive import decisive_notes
 from .estimators.identification import Identification, identify
@@ -113,7 +113,7 @@ def discover(
                 chosen, reduced = "iv", usable.after_likelihood(str(reason))
                 notes.append(f"The joint estimator was not used: {reason}.")
         if joint is None:
-            fit = paths.fit if chosen == "paths" else iv.fit
+            fit = thesis.fit if chosen == "paths" else iv.fit
             estimate = fit(reduced.sources, constraints, plan, alpha)
             estimate.notes += notes
             if cleaned := usable.without_outliers():
@@ -178,9 +178,9 @@ def _choose(method: Method, design: Design, constraints: Constraints, names: tup
     if method == "paths":
         if constraints.acyclic is False:
             raise refuse("assumes that there is no feedback, but the knowledge says acyclic=False.")
-        if len(names) > paths.MOST_VARIABLES:
-            raise refuse(f"takes up to {paths.MOST_VARIABLES} variables, and there are {len(names):,}.")
-        if (missing := paths.missing_pairs(design, constraints)).any():
+        if len(names) > thesis.MOST_VARIABLES:
+            raise refuse(f"takes up to {thesis.MOST_VARIABLES} variables, and there are {len(names):,}.")
+        if (missing := thesis.missing_pairs(design, constraints)).any():
             raise refuse(
                 "needs, for each possible edge, an intervention that moves its cause alone and leaves its "
                 f"effect free. That is missing for {pairs(missing)}."

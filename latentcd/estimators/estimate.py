@@ -28,6 +28,7 @@ class Status(IntEnum):
     WEAK = 16  # the intervention moved the cause too little
     AMBIGUOUS = 17  # the pair is linked, but the data are too few to say how
     TOO_FEW = 18  # too few rows or clusters to estimate the noise
+    LOOP = 19  # a path between the two goes through a feedback loop, which the method cannot estimate
 
 
 @dataclass
@@ -168,6 +169,35 @@ class Posterior:
     loading_errors: Floats
 
 
+@dataclass(frozen=True)
+class PathSums:
+    """What the thesis's algorithms summed over paths, as they wrote it down at each step.
+
+    Attributes
+    ----------
+    explained_slopes
+        N x N: the part of each slope in `Estimate.observed` that the longer paths explain.
+    covariances, explained_covariances, sequence
+        N x N: each pair's covariance, the part that the active paths explain, and the number of its step.
+    weights, passive, cut
+        For each of G groups of experiments with the same targets: its weight in those covariances, and (G x
+        N) the variables that it leaves free and that it sets structurally.
+    variances, confounders
+        Each group's variances (G x N), and its own differences for the pairs that were found, which are in
+        the row-by-row order of the upper triangle.
+    """
+
+    explained_slopes: Floats
+    covariances: Floats
+    explained_covariances: Floats
+    sequence: Ints
+    weights: Floats
+    passive: Mask
+    cut: Mask
+    variances: Floats
+    confounders: Floats
+
+
 @dataclass
 class Estimate:
     """Edges and confounders, with all their tests.
@@ -195,6 +225,8 @@ class Estimate:
         The order that was seen clearly enough to rule out the reverse edges, in a partial design.
     posterior
         The further findings of the likelihood; None under the other methods.
+    path_sums
+        The sums over paths of ``method="paths"``; None under the other methods.
     """
 
     edges: Tests
@@ -207,6 +239,7 @@ class Estimate:
     notes: list[str] = field(default_factory=list)
     assumed: Mask | None = None
     posterior: Posterior | None = None
+    path_sums: PathSums | None = None
 
     @property
     def reach(self) -> Mask:

@@ -1,28 +1,23 @@
 """One pair's tests in words: what was observed, what accounts for it, what is left, and the verdict."""
 
-import heapq
-from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Floats
 from ..estimators.estimate import Status, Tests
 from ..estimators.identification import find_inputs
-from ..graphs.order import closure
-from ..study.names import listed
+from ..graphs.paths import ActivePath, largest_paths
 from .hidden import fitted_factors
+from .paths import paths_table, spelled
 from .prose import Text, joined
 from .reasons import reason
-from .tables import alternatives
+from .tables import alternatives, covariance_parts
 
 if TYPE_CHECKING:
     from .result import Result
 
 MOST_PATHS = 6
-# Partial paths looked at before the search gives up; the rest is then reported as one sum.
-MOST_STEPS = 5000
 # By whether the design identifies the finding.
 BASES = {
     True: "Basis: the design. The interventions and the knowledge identify it.",
@@ -40,23 +35,6 @@ def explain(result: "Result", a: int, b: int) -> Text:
     return Text("\n\n".join("\n  ".join(lines) for lines in sections))
 
 
-def strongest_paths(edges: Floats, cause: int, effect: int) -> Iterator[tuple[list[int], float]]:
-    """Directed paths of two or more edges with their products, the strongest partial paths extended first."""
-    leads_there = closure(edges != 0)[effect]
-    frontier = [(-1.0, 1.0, [cause])]
-    for _ in range(MOST_STEPS):
-        if not frontier:
-            return
-        _, product, path = heapq.heappop(frontier)
-        if path[-1] == effect:
-            yield path, product
-            continue
-        for child in np.flatnonzero(edges[:, path[-1]]).tolist():
-            if child not in path and (len(path) > 1 if child == effect else leads_there[child]):
-                longer = product * edges[child, path[-1]]
-                heapq.heappush(frontier, (-abs(longer), longer, [*path, child]))
-
-
 def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     estimate, names, at = result.estimate, result.variables, (effect, cause)
     edges, unit = estimate.edges, result.setup.scale[effect] / result.setup.scale[cause]
@@ -66,13 +44,9 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
         lines.append(f"Observed: moving {names[cause]} by 1 moves {names[effect]} by {observed * unit:.4g}.")
     if np.isfinite(observed - edges.estimate[at]):
         rest = observed - edges.estimate[at]
-        paths = list(
-            islice(strongest_paths(np.where(edges.found, edges.estimate, 0), cause, effect), MOST_PATHS)
-        )
+        paths = _indirect_paths(edges, cause, effect)
         for path, product in paths:
-            lines.append(
-                f"The path {' -> '.join(str(names[i]) for i in path)} accounts for {product * unit:.4g}."
-            )
+            lines.append(f"The path {spelled(path, names)} accounts for {product * unit:.4g}.")
             rest -= product
         if abs(rest) > 1e-9:
             lines.append(
@@ -98,26 +72,26 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     return lines
 
 
+def _indirect_paths(edges: Tests, cause: int, effect: int) -> list[tuple[ActivePath, float]]:
+    """The largest directed paths of two edges or more, with the products of their coefficients."""
+    coefficients = np.nan_to_num(np.where(edges.found, edges.estimate, 0))
+    coefficients[effect, cause] = 0
+    only_top = np.zeros_like(coefficients)
+    only_top[cause, cause] = 1
+    return list(islice(largest_paths(coefficients, only_top, cause, effect), MOST_PATHS))
+
+
 def _confounder(result: "Result", a: int, b: int) -> list[str]:
     estimate, names, at = result.estimate, result.variables, (a, b)
     tests, unit = estimate.confounders, result.setup.scale[a] * result.setup.scale[b]
     lines = [f"Hidden common cause of {names[a]} and {names[b]}"]
     if tests.tested[at]:
-        observed, reach = result.details.covariances[at], estimate.reach
-        routes = [f"the paths from {names[i]} to {names[j]}" for i, j in ((a, b), (b, a)) if reach[j, i]]
-        common = [names[u] for u in np.flatnonzero(reach[a] & reach[b]) if u not in at]
-        routes += [f"their common causes {listed(common)}"] * bool(common)
-        above = reach | np.eye(len(names), dtype=bool)
-        others = tests.found & np.outer(above[a], above[b])
-        others[a, b] = others[b, a] = False
-        pairs = sorted(
-            {f"{names[min(pair)]} <-> {names[max(pair)]}" for pair in np.argwhere(others).tolist()}
-        )
-        routes += [f"other confounders ({', '.join(pairs[:MOST_PATHS])})"] * bool(pairs)
+        observed, explained = (part[at] for part in covariance_parts(estimate, result.details.covariances))
+        others = paths_table(result, a, b, MOST_PATHS).query("not own")
         lines += [
             f"Observed: their covariance is {observed * unit:.4g} where both are free.",
-            f"Explained: {(observed - tests.estimate[at]) * unit:.4g}, by "
-            f"{', '.join(routes) or 'edges too weak to be detected, if any'}.",
+            f"Explained: {explained * unit:.4g}, by" if len(others) else "No other path explains any of it.",
+            *(f"  {row.contribution:10.4g}  {row.path}" for row in others.itertuples()),
             *_left(result, tests, at, unit, 1),
         ]
     verdicts = {

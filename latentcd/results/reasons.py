@@ -22,6 +22,7 @@ REASONS: dict[int, str] = {
     Status.AMBIGUOUS: "{a} and {b} are linked, but several structures fit alike: the rows are too few, or no "
     "experiment tells them apart",
     Status.TOO_FEW: "there are too few rows or clusters to estimate the noise, so the test is withheld",
+    Status.LOOP: "a path from {a} to {b} meets a feedback loop, which method='paths' cannot estimate",
 }
 NO_BASELINE = "no experiment without the intervention on {a} leaves {b} free to compare with"
 # Up to this many variables, a reason names every unmoved mediator and not only the first.

@@ -23,6 +23,7 @@ from .exports import GraphExports
 from .extras import find_extras
 from .findings import Extras
 from .hidden import HiddenCauses, hidden_causes
+from .paths import paths_table
 from .posterior import links_table, outliers_table, reliability_series, targets_table
 from .prose import Text, counted
 from .reasons import reason, undetermined_table
@@ -203,7 +204,7 @@ class Result(GraphExports):
             return Effect(
                 cause, effect, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, ConfidenceSet([(0.0, 0.0)]), "none", verdict
             )
-        if Status.NEVER_FREE <= status < Status.WEAK:
+        if Status.NEVER_FREE <= status < Status.WEAK or status == Status.LOOP:
             why = reason(edges.status, edges.blame, j, i, self.variables)
             raise ValueError(f"The direct effect of {cause!r} on {effect!r} is undetermined: {why}.")
         unit = self.setup.scale[j] / self.setup.scale[i]
@@ -221,6 +222,16 @@ class Result(GraphExports):
             test="Anderson-Rubin" if (j, i) in edges.sets else "Wald",
             decision=verdict,
         )
+
+    def paths(self, a: Name, b: Name, *, most: int = 20) -> pd.DataFrame:
+        """The paths that make up a pair's covariance, largest first: path, kind, contribution, own.
+
+        The contributions add up to the pair's `observed` covariance in `tests`. `own` marks the pair's own
+        hidden cause, and the other rows add up to `explained`. Up to `most` paths through the links that
+        were found are ``"directed"``, or go by a ``"common cause"`` or a ``"confounder"``. One row of kind
+        ``"rest"`` holds all else: smaller paths, feedback, and links that are undetected or undetermined.
+        """
+        return paths_table(self, *self.pair(a, b), most)
 
     def explain(self, a: Name, b: Name) -> Text:
         """A pair's tests as prose: the slope or covariance seen, its split over paths, and the decision."""

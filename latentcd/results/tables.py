@@ -133,6 +133,13 @@ def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     )
 
 
+def covariance_parts(estimate: Estimate, covariances: Floats) -> tuple[Floats, Floats]:
+    """Each pair's observed covariance, and the part of it that is not due to the pair's own hidden cause."""
+    if (sums := estimate.path_sums) is not None:
+        return sums.covariances, sums.explained_covariances
+    return covariances, covariances - estimate.confounders.estimate
+
+
 def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: Floats) -> pd.DataFrame:
     """Every decision in the order made: the order, the edges, then the confounders tier by tier."""
 
@@ -140,7 +147,7 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
         return tests.tested | (tests.status == Status.TOO_FEW)
 
     def stage(
-        name: str, tests: Tests, first: Ints, second: Ints, observed: Floats, side: int | None
+        name: str, tests: Tests, first: Ints, second: Ints, parts: tuple[Floats, Floats], side: int | None
     ) -> pd.DataFrame:
         at = (second, first)
         unit = setup.scale[second] * setup.scale[first] ** (1 if name == "confounder" else -1)
@@ -151,8 +158,8 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
             "stage": pd.Series(name, index=range(len(first)), dtype=str),
             "var1": names_at(setup, first),
             "var2": names_at(setup, second),
-            "observed": observed[at] * unit,
-            "explained": (observed[at] - tests.estimate[at]) * unit,
+            "observed": parts[0][at] * unit,
+            "explained": parts[1][at] * unit,
             "difference": tests.estimate[at] * unit,
             "std_error": tests.std_error[at] * unit,
             "statistic": tests.statistic[at],
@@ -168,7 +175,9 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
     stages = []
     if (order := estimate.order) is not None:
         causes, effects = np.nonzero(made(order).T)
-        stages.append(stage("order", order, causes, effects, order.estimate, None))
+        stages.append(
+            stage("order", order, causes, effects, (order.estimate, np.zeros_like(order.estimate)), None)
+        )
     tier = tiers(estimate.reach)
     if estimate.sequence is None:
         causes, effects = np.nonzero(made(estimate.edges).T)
@@ -176,10 +185,14 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
         causes, effects = np.nonzero(estimate.sequence.T >= 0)
         ranked = np.lexsort((tier[causes], estimate.sequence[effects, causes]))
         causes, effects = causes[ranked], effects[ranked]
-    stages.append(stage("edge", estimate.edges, causes, effects, slopes, 0))
+    sums = estimate.path_sums
+    explained = slopes - estimate.edges.estimate if sums is None else sums.explained_slopes
+    stages.append(stage("edge", estimate.edges, causes, effects, (slopes, explained), 0))
     pairs = np.array(np.nonzero(np.triu(made(estimate.confounders))))
-    first, second = pairs[:, np.lexsort((tier[pairs].max(0), tier[pairs].min(0)))]
-    stages.append(stage("confounder", estimate.confounders, first, second, covariances, 1))
+    keys = (tier[pairs].max(0), tier[pairs].min(0)) if sums is None else (sums.sequence[*pairs],)
+    first, second = pairs[:, np.lexsort(keys)]
+    parts = covariance_parts(estimate, covariances)
+    stages.append(stage("confounder", estimate.confounders, first, second, parts, 1))
     return pd.concat([part for part in stages if len(part)] or stages[-1:], ignore_index=True)
 
 

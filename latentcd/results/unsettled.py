@@ -34,6 +34,7 @@ GAPS = {
         "Linked, but several structures fit alike and the experiments do not tell them apart"
     ),
     Status.TOO_FEW: Gap("There are too few rows or clusters to estimate the noise"),
+    Status.LOOP: Gap("A feedback loop bears on the causes of {}, and this method allows none", "effect"),
     Status.UNKNOWN_CAUSES: Gap(
         "Some direct effects on {} are undetermined, so what they leave is unknown", "blamed"
     ),

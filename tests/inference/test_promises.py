@@ -31,7 +31,8 @@ def test_adjusted_p_values_match_statsmodels(p_values):
 def test_the_error_of_a_difference_carries_that_of_the_explained_part(kind):
     scores = []
     for seed in range(150):
-        result = lcd.discover(CHAIN.run([{}, *({kind: v} for v in "xyw")], 200, rng=seed), method="paths")
+        study = CHAIN.run([{}, *({kind: v} for v in "xyw")], 200, rng=seed)
+        result = lcd.discover(study, method="paths", knowledge=lcd.Knowledge(acyclic=True))
         edges, pairs = result.estimate.edges, result.estimate.confounders
         scores.append([edges.statistic[2, 0], pairs.statistic[2, 0], pairs.statistic[2, 1]])
     assert_standard_normal(scores)

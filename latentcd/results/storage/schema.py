@@ -5,7 +5,17 @@ new field with a default takes one more line. Any other change takes a new versi
 """
 
 from ...estimators.diagnostics import Diagnostic
-from ...estimators.estimate import Alternative, Check, Estimate, Flaws, Posterior, Status, Target, Tests
+from ...estimators.estimate import (
+    Alternative,
+    Check,
+    Estimate,
+    Flaws,
+    PathSums,
+    Posterior,
+    Status,
+    Target,
+    Tests,
+)
 from ...estimators.reference import Baseline, Reference
 from ...study.design import Design
 from ...study.knowledge import Knowledge
@@ -30,6 +40,7 @@ DECISIONS = {
     Status.WEAK: "weak instruments",
     Status.AMBIGUOUS: "kind undetermined",
     Status.TOO_FEW: "too few rows",
+    Status.LOOP: "through a loop",
 }
 
 SAMPLE = Record(
@@ -139,6 +150,18 @@ POSTERIOR = Record(
     loadings=ARRAY,
     loading_errors=ARRAY,
 )
+PATH_SUMS = Record(
+    PathSums,
+    explained_slopes=ARRAY,
+    covariances=ARRAY,
+    explained_covariances=ARRAY,
+    sequence=ARRAY,
+    weights=ARRAY,
+    passive=ARRAY,
+    cut=ARRAY,
+    variances=ARRAY,
+    confounders=ARRAY,
+)
 ESTIMATE = Record(
     Estimate,
     edges=TESTS,
@@ -151,6 +174,7 @@ ESTIMATE = Record(
     notes=many(TEXT, list),
     assumed=optional(ARRAY),
     posterior=optional(POSTERIOR),
+    path_sums=optional(PATH_SUMS),
 )
 DIAGNOSTIC = Record(
     Diagnostic,

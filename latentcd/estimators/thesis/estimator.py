@@ -1,0 +1,149 @@
+"""The algorithms in turn: the order, the edges, then the latent causes, each with its verdicts."""
+
+import numpy as np
+
+from ...arrays import Floats, Mask
+from ...graphs.order import any_product, closure, passes_through
+from ...study.design import Design
+from ...study.knowledge import Constraints
+from ...study.levers import Levers
+from ...study.sources import Sources
+from ..confounders import open_tests
+from ..decisions import decide, enter, settle_edges
+from ..estimate import Estimate, PathSums, Status, Tests
+from ..identification import Identification, with_inputs
+from .edges import EdgeSteps, find_edges
+from .influence import edge_influence, latent_influence, residual_slopes
+from .latents import find_latents
+from .partial_order import PartialOrder, sort_variables
+from .sampling import Sample
+
+# Every manipulated graph keeps its N x N covariances, and N single interventions make N such graphs.
+MOST_VARIABLES = 300
+LOOP_NOTE = (
+    "The order tests clearly show a loop, which method='paths' cannot estimate. The links that depend on it "
+    "are undetermined. Use method='auto' or 'iv'."
+)
+
+
+def missing_pairs(design: Design, constraints: Constraints) -> Mask:
+    """``[j, i]``: the possible edges for which no experiment moves i alone and leaves j free."""
+    return with_inputs(design.known, constraints).allowed & ~Levers.of(design.known).separates
+
+
+def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha: float) -> Estimate:
+    """Run the algorithms on a design that has no `missing_pairs`."""
+    constraints = with_inputs(sources.known.study.design, constraints)
+    sample = Sample(sources.known)
+    covariances = sample.covariances
+
+    # Algorithms 5.3.4, 5.3.6 and 5.4.1. Step 1, the graph of what is known, is `constraints`.
+    order = sort_variables(sample.order_tests(closure(constraints.allowed), alpha), constraints, alpha)
+    slopes = find_edges(sample.responses, order, constraints.allowed)
+    of_edges = edge_influence(sample.responses, order, slopes)
+    edges = _judge_edges(slopes, sample.variances(of_edges), order, constraints, plan, alpha)
+
+    # Algorithm 5.3.5.
+    latents = find_latents(covariances, slopes.coefficients, order.tier)
+    of_latents = latent_influence(of_edges, covariances, slopes.coefficients, latents)
+    pairs, known = open_tests(plan, edges.undetermined.any(1))
+    if (at := pairs.status == Status.NOT_DETECTED).any():
+        variance, df = sample.variances(of_latents)
+        enter(pairs, at, latents.differences[at], variance[at], df[at])
+        decide(pairs, alpha, symmetric=True)
+        _withhold_where_an_edge_fits(pairs, sample, order, constraints.allowed, slopes.coefficients, alpha)
+
+    assert of_latents.covariance is not None
+    sums = PathSums(
+        explained_slopes=slopes.explained,
+        covariances=latents.observed,
+        explained_covariances=latents.explained,
+        sequence=latents.sequence,
+        weights=covariances.weights,
+        passive=covariances.passive,
+        cut=covariances.cut,
+        variances=covariances.matrices.diagonal(0, 1, 2).copy(),
+        confounders=latents.by_group[:, latents.sequence[np.triu(pairs.found)]],
+    )
+    return Estimate(
+        edges,
+        pairs,
+        np.where(known & covariances.passive.any(0), np.diag(of_latents.covariance), np.nan),
+        order.tests,
+        slopes.observed,
+        np.where(edges.tested | (edges.status == Status.TOO_FEW), slopes.sequence, -1),
+        notes=[LOOP_NOTE] if order.loops.any() else [],
+        path_sums=sums,
+    )
+
+
+def _judge_edges(
+    steps: EdgeSteps,
+    errors: tuple[Floats, Floats],
+    order: PartialOrder,
+    constraints: Constraints,
+    plan: Identification,
+    alpha: float,
+) -> Tests:
+    """Test each difference against zero. A pair that is not in the order has no edge."""
+    edges, allowed = Tests.blank(plan.edges), constraints.allowed
+    indirect = order.above & allowed & passes_through(order.above)
+    # With nothing between a pair, the order test is the test of its edge.
+    edges.copy_numbers(order.tests, allowed & ~indirect)
+    at = indirect & (steps.sequence >= 0)
+    enter(edges, at, steps.coefficients[at], errors[0][at], errors[1][at])
+    for pair in order.tests.sets:
+        if indirect[pair]:  # Its cause moved too little for the delta method.
+            edges.sets[pair], edges.p_value[pair] = ((-np.inf, np.inf),), 1.0
+    _blame_failed_interventions(edges, order)
+    spoiled = _spoiled_by_loops(edges, order, alpha) & allowed
+    edges.status[spoiled] = Status.LOOP
+    edges.copy_numbers(Tests.blank(edges.status), edges.undetermined)
+    decide(edges, alpha)
+    edges.status[edges.found & ~order.above] = Status.NOT_DETECTED
+    edges.status[(order.tests.status == Status.CONFLICT) & allowed & ~spoiled] = Status.CONFLICT
+    settle_edges(edges, constraints, alpha)
+    return edges
+
+
+def _blame_failed_interventions(edges: Tests, order: PartialOrder) -> None:
+    """A variable that hardly moved has no known place below it, so it may carry its ancestors' effects."""
+    unplaced = (order.tests.status == Status.WEAK) & (edges.status != Status.EXCLUDED) & ~order.above.T
+    for effect, mediator in np.argwhere(unplaced):
+        through = order.above[mediator] & (edges.status[effect] == Status.NOT_DETECTED)
+        edges.status[effect, through], edges.blame[effect, through] = Status.MEDIATOR, mediator
+
+
+def _spoiled_by_loops(edges: Tests, order: PartialOrder, alpha: float) -> Mask:
+    """The edges whose sums lack the paths round a loop.
+
+    These lead from the loop or from above it, into a variable that is on the loop or may have a parent there.
+    """
+    fed = order.loops | any_product(order.above & (edges.p_value <= alpha), order.loops)
+    return any_product(fed, order.loops | order.above)
+
+
+def _withhold_where_an_edge_fits(
+    pairs: Tests, sample: Sample, order: PartialOrder, allowed: Mask, coefficients: Floats, alpha: float
+) -> None:
+    """Leave a significant difference undetermined if an edge that the order test missed accounts for it.
+
+    A covariance rests on the rows of many experiments and an order test on few, so a pair can be clearly
+    linked while its edge goes unseen. With u = (I - B) x, an edge X -> Y would add ``Cov(X, u_X)`` times the
+    slope of u_Y on X to the known part. The pair is called confounded only if it stays significant with that
+    taken off, in each direction that the order leaves possible (an intersection-union test).
+    """
+    unplaced = ~order.above & (~order.above.T | (order.tests.status == Status.CONFLICT))
+    at = np.nonzero(unplaced & allowed & pairs.found & np.isfinite(order.tests.estimate))
+    if not len(at[0]):
+        return
+    covariances, structural = sample.covariances, np.eye(len(allowed)) - coefficients
+    slopes, influence = residual_slopes(sample.responses, structural, *at)
+    variance, df = (part[at] for part in sample.variances(influence))
+    with_own = np.einsum("gxn,xn->gx", covariances.matrices, structural) * covariances.passive
+    unit = ((covariances.passive.T * covariances.weights) @ with_own / covariances.together)[at]
+    rest = Tests.blank(np.where(pairs.found, Status.NOT_DETECTED, pairs.status))
+    enter(rest, at, pairs.estimate[at] - unit * slopes, pairs.std_error[at] ** 2 + unit**2 * variance, df)
+    rest.p_value[:] = np.fmax(pairs.p_value, np.fmax(rest.p_value, rest.p_value.T))
+    decide(rest, alpha, symmetric=True)
+    pairs.status[pairs.found & ~rest.found] = Status.AMBIGUOUS
