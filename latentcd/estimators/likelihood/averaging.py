@@ -21,10 +21,8 @@ from .strategy import connected_parts
 
 # Rivals with lower odds than this are not worth checking for being made of smaller ones.
 SLIGHT = 0.01
-# Two structures fit alike if their deviances differ by less than this, the tolerance of a few rough fits.
-ALIKE = 0.5
-# The prior may prefer one of two equivalent structures by this much before the other is forgotten.
-FORGOTTEN = 1e-3
+# Two structures fit alike if their deviances differ by less than this, the tolerance of two rough fits.
+ALIKE = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,8 @@ class Rivals:
     odds
         Its posterior odds against the peak. They are zero if it has a flaw that the study does not show.
     alike
-        Whether it was fitted exactly, has as many entries as the peak, and fits alike.
+        Whether it was fitted exactly, fits as the peak does, and is as simple: it has as many entries,
+        and no more loops or bows.
     """
 
     search: Search
@@ -56,6 +55,7 @@ class Rivals:
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)
             differing = np.setxor1d(each.entries, peak.entries, assume_unique=True)
             alike = len(each.entries) == len(peak.entries) and abs(each.deviance - own.deviance) < ALIKE
+            alike &= each.evidence.cost(search.space) <= own.evidence.cost(search.space)
             if len(differing) and (log_odds < np.log(SLIGHT) or len(connected_parts(layout, differing)) == 1):
                 exact[frozenset(differing.tolist())] = log_odds, alike
         width = max([moves.switched.shape[1], *map(len, exact)])
@@ -121,7 +121,7 @@ class Rivals:
         """
         layout = self.search.space.layout
         links = np.append(layout.kind <= Kind.COVARIANCE, True)[self.switched].all(1)
-        return spread_over(self.switched, self.alike & links & (self.odds > FORGOTTEN), layout.size) > 0
+        return spread_over(self.switched, self.alike & links, layout.size) > 0
 
 
 def _without_products(switched: Ints, odds: Floats) -> Floats:

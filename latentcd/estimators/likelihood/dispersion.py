@@ -62,7 +62,15 @@ class Dispersion:
         """Large τ and κ. Were they begun at zero, edges would absorb the flaws and leave none to estimate."""
         components = np.full(2, FIRST_SPREAD**2 * observations.responses.constant.any())
         straying = components[1] * observations.layers.rewired.any()
-        return cls(observations, layout, effects, weighted, components, straying, np.ones(len(observations.scatters.df)))
+        return cls(
+            observations,
+            layout,
+            effects,
+            weighted,
+            components,
+            straying,
+            np.ones(len(observations.scatters.df)),
+        )
 
     def likelihood(self, model: Model) -> Likelihood:
         """The observations, weighted as they should be if `model` is right."""
@@ -154,7 +162,10 @@ class Dispersion:
         free = layers.free & ((df > 0) & layers.strays)[:, None]
         both, itself = free[:, :, None] & free[:, None, :], np.eye(free.shape[1], dtype=bool)
         estimates = [0.0]
-        for tested, effect in ((both & itself, self.effects.variances), (np.triu(both, 1), self.effects.covariances)):
+        for tested, effect in (
+            (both & itself, self.effects.variances),
+            (np.triu(both, 1), self.effects.covariances),
+        ):
             rows = np.minimum(df / effect, MOST_ROWS)[np.nonzero(tested)[0]]
             statistic = rows @ squares[tested]
             # The residuals of a layer are correlated, which about doubles the variance of their sum of squares.

@@ -32,7 +32,8 @@ class Estimates:
     untestable
         The absent entries of which the data say less than the working prior does.
     free_estimate, free_variance
-        What is reported. An edge that the design identifies has its pair's covariance left free, so that an
+        What is reported. An edge from a moved variable has its pair's covariance left free, where the data can
+        tell that better than the prior, so that an
         undetected confounder cannot bias it. The variance includes the mean square by which the other absent
         entries, and the rival structures, would move the estimate.
     covariance
@@ -48,8 +49,8 @@ class Estimates:
     covariance: Floats
 
     @classmethod
-    def of(cls, fit: Fit, rivals: Rivals, sources: Sources, by_design: Mask) -> "Estimates":
-        """`fit` is a finer one of the peak of `rivals`, and `by_design` marks the edges that are identified."""
+    def of(cls, fit: Fit, rivals: Rivals, sources: Sources) -> "Estimates":
+        """`fit` is a finer one of the peak of `rivals`."""
         space, prior, probability = rivals.search.space, rivals.search.prior, rivals.probability
         layout, entries = space.layout, fit.entries
         estimate, variance = np.full((2, layout.size), np.nan)
@@ -59,7 +60,7 @@ class Estimates:
             pull != 0, pull, fit.score(entries)
         )
         absent, omitted = np.flatnonzero(open_entries(fit, space)), np.zeros(len(entries))
-        untestable, squares = np.zeros(layout.size, bool), np.zeros(layout.size)
+        (untestable, telling), squares = np.zeros((2, layout.size), bool), np.zeros(layout.size)
         for chunk in np.array_split(absent, 1 + len(absent) * len(entries) // CHUNK):
             additions = Additions(fit, chunk)
             estimate[chunk], variance[chunk] = (
@@ -68,13 +69,14 @@ class Estimates:
             )
             untestable[chunk] = additions.information < 2 * STIFFNESS[layout.kind[chunk]]
             typical = prior.mean_squares[layout.family[chunk]] / units(fit, chunk) ** 2
+            telling[chunk] = variance[chunk] < typical
             squares[chunk] = probability[chunk] * np.minimum(estimate[chunk] ** 2 + variance[chunk], typical)
             omitted += squares[chunk] @ additions.response**2
 
-        identified = np.zeros(layout.size, bool)
-        layout.blocks(identified).edges[:] = by_design
-        edges = np.flatnonzero(identified & (fit.structure | (probability > PLAUSIBLE)))
-        edges = edges[np.isin(layout.site[edges], absent) & ~untestable[layout.site[edges]]]
+        edges = layout.index.edges[:, ~space.unmoved].ravel()
+        edges = np.sort(
+            edges[(fit.structure | (probability > PLAUSIBLE))[edges] & telling[layout.site[edges]]]
+        )
         further = np.union1d(absent[probability[absent] > PLAUSIBLE], layout.site[edges])
         wide = _Widened(fit, further, meat(fit, rivals.search.dispersion, sources, np.r_[entries, further]))
         covariance = fit.covariance @ wide.meat[: len(entries), : len(entries)] @ fit.covariance
@@ -85,7 +87,9 @@ class Estimates:
             pair = layout.site[edge]
             shift, free_variance[edge], response = wide.freed(edge, pair)
             if fit.structure[edge]:
-                free_variance[edge] += max(omitted[np.searchsorted(entries, edge)] - squares[pair] * response**2, 0)
+                free_variance[edge] += max(
+                    omitted[np.searchsorted(entries, edge)] - squares[pair] * response**2, 0
+                )
             free_estimate[edge] = estimate[edge] * fit.structure[edge] + shift
         free_variance += rivals.disagreement
         return cls(fit, estimate, variance, untestable, free_estimate, free_variance, covariance)
@@ -118,8 +122,6 @@ class Estimates:
         values[first, second] = own + (loadings[first] * loadings[second]).sum(1)
         variance[first, second] = reported[first, second] = spread
         return values, variance, reported
-
-
 
 
 class _Widened:

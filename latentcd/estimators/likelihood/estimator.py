@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Floats, Mask
+from ...graphs.order import closure, on_loop
 from ...inference.wald import t_critical
+from ...study.design import Design
 from ...study.knowledge import Constraints
+from ...study.levers import Levers
 from ...study.names import Name
 from ...study.sources import Sources
 from ..choice import joint_obstacle
 from ..estimate import Estimate, Posterior, Status
-from ..identification import Identification, identify
+from ..identification import Identification, identify, with_inputs
 from .averaging import Rivals
 from .design_effects import design_effects
 from .dispersion import Dispersion
@@ -21,7 +24,7 @@ from .flaws import contradicted, describe_flaws, find_alternatives, find_targets
 from .mechanisms import observe
 from .observations import Scatters
 from .parameters import Space
-from .scoring import MOST_ENTRIES, feasible, maximise
+from .scoring import MOST_ENTRIES, Fit, feasible, maximise
 from .search import Search
 from .start import NO_SPREAD
 from .strategy import TooManyEntries, find_peak
@@ -90,11 +93,9 @@ def fit(
     final = maximise(
         feasible(search.dispersion.likelihood(rough.density), rough.structure, rough.values), tolerance=FINE
     )
-    estimates = Estimates.of(final, rivals, sources, plan.identified)
+    estimates = Estimates.of(final, rivals, sources)
     targets = find_targets(estimates, rivals, sources, alpha)
-    if any(not each.found or not each.named or each.masked for each in targets) or not study.recorded.all():
-        worked = identify(working_design(design, targets, study.recorded), constraints, inputs=False)
-        plan = _no_more_than(plan, worked)
+    plan = _identified(plan, working_design(design, targets, study.recorded), constraints, final)
 
     clusters = study.n_clusters - 1 if study.n_clusters else np.inf
     verdicts = Verdicts(
@@ -177,16 +178,24 @@ def _plainly_confounded(search: Search, count: int) -> Mask:
     return blocks.covariances | (blocks.loadings @ blocks.loadings.T)
 
 
-def _no_more_than(plan: Identification, worked: Identification) -> Identification:
-    """The declared `plan`, less what the interventions that `worked` leave open."""
-    edges = plan.identified & ~worked.identified
-    pairs = (plan.confounders == Status.NOT_DETECTED) & (worked.confounders != Status.NOT_DETECTED)
-    return replace(
-        plan,
-        edges=np.where(
-            edges, np.where(worked.edges == Status.NEVER_FREE, Status.NOT_MOVED, worked.edges), plan.edges
-        ).astype(np.int8),
-        edge_blame=np.where(edges, worked.edge_blame, plan.edge_blame),
-        confounders=np.where(pairs, Status.UNKNOWN_CAUSES, plan.confounders).astype(np.int8),
-        confounder_blame=np.where(pairs, worked.confounder_blame, plan.confounder_blame),
-    )
+def _identified(plan: Identification, worked: Design, constraints: Constraints, fit: Fit) -> Identification:
+    """What the interventions that `worked` identify, by the strict rule of ``iv``.
+
+    As there, a partial design may rule out the edges against the order that its interventions show.
+    """
+    order, mixing = None, fit.density.mixing
+    edges = fit.likelihood.layout.blocks(fit.structure).edges
+    if constraints.acyclic is not False and not on_loop(edges).any():
+        order = (
+            closure(closure(edges) & (abs(mixing) > NO_SPREAD) & Levers.of(worked).separates)
+            if len(worked.free)
+            else None
+        )
+    found = identify(worked, with_inputs(fit.likelihood.observations.design, constraints), order)
+    # What no experiment of the whole study can show stays as declared.
+    edges = np.isin(plan.edges, [Status.EXCLUDED, Status.NEVER_FREE])
+    pairs = np.isin(plan.confounders, [Status.EXCLUDED, Status.NEVER_TOGETHER])
+    found.edges[found.edges == Status.NEVER_FREE] = Status.NOT_MOVED
+    found.confounders[found.confounders == Status.NEVER_TOGETHER] = Status.UNKNOWN_CAUSES
+    found.edges[edges], found.confounders[pairs] = plan.edges[edges], plan.confounders[pairs]
+    return found

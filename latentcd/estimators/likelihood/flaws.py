@@ -22,7 +22,7 @@ from .verdicts import q_values
 # A flaw is an alternative to a confounder if it loses less deviance than this.
 AS_GOOD = 4.0
 # An intervention contradicts a total effect if it shows less than this share of it, by so many standard errors.
-SHOWN, PLAINLY = 0.25, 3.0
+SHOWN, PLAINLY = 0.25, 2.5
 
 
 def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: float) -> list[Target]:
@@ -97,7 +97,7 @@ def _setting(fit: Fit, sources: Sources, k: int, j: int) -> tuple[float, float, 
 def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
     """``[j, i]``: moving i alone plainly did not do to j what the model's edges say.
 
-    The fit may put that down to a flaw that happened to cancel the effect, which is no ground to report it.
+    Either j went the other way, or it hardly moved beyond the shared response. The fit may put that down to a flaw that happened to cancel the effect, which is no ground to report it.
     """
     observations, model = fit.likelihood.observations, fit.density
     design, responses, n = observations.design, observations.responses, observations.n_variables
@@ -107,13 +107,18 @@ def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
     usual = responses.exogenous[:, shared] @ (model.mixing @ model.blocks.pushes[:, shared]).T
     moved = alone * (model.regressors[:, :n] - usual)[np.arange(len(cause)), cause]
     seen = observations.scatters.observed[responses.experiment]
-    noise = diagonal(dispersion.sampling(model))
+    noise = diagonal(dispersion.sampling(model)) + dispersion.components[0] * responses.constant[:, None] ** 2
     weights = seen * moved[:, None] / np.where(seen, noise, 1)
     by_cause = cause == np.arange(n)[:, None]
     information = (by_cause @ (weights * moved[:, None])).T
-    observed = ratio((by_cause @ (weights * (responses.values - usual))).T, information)
-    predicted = model.mixing / model.mixing.diagonal()
-    return (ratio(observed, predicted) < SHOWN) & ((observed - predicted) ** 2 * information > PLAINLY**2)
+    stress = model.regressors[:, -1:] * (model.effects @ model.blocks.response)[observations.response_layer]
+    raw, net = (
+        ratio((by_cause @ (weights * (responses.values - usual - less))).T, information)
+        for less in (0, stress)
+    )
+    predicted, precision = model.mixing / model.mixing.diagonal(), np.sqrt(information)
+    opposite = raw * np.sign(predicted) * precision < -PLAINLY
+    return opposite | (ratio(net, predicted) < SHOWN) & (abs(net - predicted) * precision > PLAINLY)
 
 
 def working_design(design: Design, targets: list[Target], recorded: Floats) -> Design:

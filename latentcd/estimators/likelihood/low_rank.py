@@ -11,6 +11,8 @@ from .scoring import Fit, feasible
 ENTRY_PRICE = 9.0
 LOADING_PRICE = 4.0
 ROUNDS = 12
+# A shared response is tried where the pushes come this near to what noise alone cannot pass.
+NEAR_EDGE = 0.85
 # Errors that are correlated by less than this may owe an edge between them to a faint factor.
 FAINT = 0.25
 
@@ -118,12 +120,10 @@ def with_response(fit: Fit, space: Space) -> Fit | None:
     pushes = model.score[entries] / np.maximum(information, 1e-9) * free
     pushes += values[entries] * (layout.kind[entries] == Kind.OFF_TARGET)
     z = np.clip(pushes * np.sqrt(information), -3, 3)
-    left, sizes, right = np.linalg.svd(z, full_matrices=False)
+    _, sizes, right = np.linalg.svd(z, full_matrices=False)
     # Noise alone has singular values up to about this (Marchenko and Pastur).
-    if (
-        sizes[0] < np.sqrt((z**2).sum() / max(free.sum(), 1)) * 0.85 * np.sqrt(z.shape).sum()
-        or sizes[0] < np.sqrt(z.shape).sum() * 0.85
-    ):
+    edge = np.sqrt(z.shape).sum() * max(np.sqrt((z**2).sum() / max(free.sum(), 1)), 1)
+    if sizes[0] < NEAR_EDGE * edge:
         return None
     doses = right[0] * np.sqrt(len(columns))
     for _ in range(3):
@@ -131,6 +131,27 @@ def with_response(fit: Fit, space: Space) -> Fit | None:
         doses = response @ (information * pushes) / (response**2 @ information + 1)
         doses /= np.sqrt((doses**2).mean()) or 1
     blocks.response[:], blocks.doses[:], present.response[:] = response, doses, allowed
+    present.doses[:] = True
     structure &= layout.kind != Kind.OFF_TARGET
     values[fit.structure & ~structure] = 0
-    return feasible(fit.likelihood, space.completed(structure), values)
+    return feasible(fit.likelihood, structure, values)
+
+
+def without_response(fit: Fit, space: Space) -> Fit | None:
+    """The fit with single pushes where its shared response is plain, so that edges may explain the rest."""
+    layout = space.layout
+    structure, values = fit.structure.copy(), fit.values.copy()
+    present, blocks = layout.blocks(structure), layout.blocks(values)
+    if not present.response.any():
+        return None
+    entries, pushes = (
+        layout.index.slopes[:, layout.column[layout.index.doses]],
+        np.outer(blocks.response, blocks.doses),
+    )
+    plain = space.switchable[entries] & (pushes**2 * fit.information.diagonal[entries] > ENTRY_PRICE)
+    if plain.sum() > sum(pushes.shape):
+        return None
+    structure[entries[plain]] = True
+    values[entries] += pushes * structure[entries]
+    blocks.response[:] = blocks.doses[:] = present.response[:] = present.doses[:] = 0
+    return feasible(fit.likelihood, structure, values)

@@ -54,11 +54,10 @@ class Additions:
 
 
 def open_entries(fit: Fit, space: Space) -> Mask:
-    """What may be added. A new factor or shared response has no score at zero, and is left to `low_rank`."""
-    candidates = space.allowed & ~fit.structure
+    """What may be added. A new factor has no score at zero, and is left to `low_rank`."""
+    candidates = space.switchable & ~fit.structure
     blocks, present = space.layout.blocks(candidates), space.layout.blocks(fit.structure)
     blocks.loadings[:] &= present.loadings.any(0)
-    blocks.response[:] &= present.response.any()
     return candidates
 
 
@@ -100,6 +99,8 @@ class Moves:
         Moves x 6: the entries that each move switches, the two added ones first; padded with -1.
     rivals
         Moves x 4: the entries of the fit that each move bears on, whether or not it drops them.
+    presumed
+        Whether each move brings in a loop, a bow or a flaw that the study is presumed not to have.
     gain, added_value
         The deviance that each move saves, and the estimate of the first entry that it adds.
     """
@@ -249,11 +250,13 @@ class Moves:
         self._entry = np.r_[self._entry, fit.entries[self._own]]
         values = np.r_[estimate[after], self._values[self._own]]
         kind, self._family = layout.kind[self._entry], layout.family[self._entry]
-        self._likelihoods = size_likelihoods(kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
+        self._likelihoods = size_likelihoods(
+            kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
         )
         self._offsets = penalty(kind, values) / 2
         self.rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
-        self._base = (gain - log_det)[kept] / 2 - self._presumptions() - self._loop_costs()
+        costs = self._presumptions() + self._loop_costs()
+        self._base, self.presumed = (gain - log_det)[kept] / 2 - costs, costs > 0
 
     def _presumptions(self) -> Floats:
         kinds = np.append(self.space.layout.kind, -1)[self.switched]
@@ -269,7 +272,9 @@ class Moves:
         (edges, pairs), structure = self.space.bows, self.fit.structure
         if not len(edges):
             return np.zeros(len(self.switched))
-        partners = np.bincount(np.r_[edges, pairs], np.r_[structure[pairs], structure[edges]], len(structure) + 1)
+        partners = np.bincount(
+            np.r_[edges, pairs], np.r_[structure[pairs], structure[edges]], len(structure) + 1
+        )
         pair_of = np.full(len(structure) + 1, -2)
         pair_of[edges], sign = pairs, np.array([1, 1] + [-1] * DEPTH)
         both = pair_of[self.switched][:, :, None] == self.switched[:, None, :]

@@ -19,7 +19,7 @@ MOST_FACTORS = 4
 
 
 class Kind(IntEnum):
-    """What an entry stands for. Those before `DOSE` are switched on and off by the search."""
+    """What an entry stands for. Those before `RESPONSE` are switched on and off one by one."""
 
     EDGE = 0  # B
     COVARIANCE = 1  # the sparse part of Ω, off its diagonal
@@ -35,7 +35,7 @@ class Kind(IntEnum):
 
 
 # Inputs were chosen as likely causes, so their edges have a prior of their own, after the kinds that are switched.
-FROM_INPUT = int(Kind.DOSE)
+FROM_INPUT = int(Kind.RESPONSE)
 
 
 class Blocks(NamedTuple):
@@ -190,7 +190,9 @@ class Space:
     ) -> "Space":
         """`noise` holds the variances of the readings' noise that the user stated, and NaN elsewhere."""
         layout, design, responses = Layout(observations), observations.design, observations.responses
-        space = cls(layout, *np.zeros((2, layout.size), bool), np.zeros(layout.size), loop_cost, ~design.moved)
+        space = cls(
+            layout, *np.zeros((2, layout.size), bool), np.zeros(layout.size), loop_cost, ~design.moved
+        )
         allowed, required = layout.blocks(space.allowed), layout.blocks(space.required)
         has_equation, varies = design.free.any(0), ~design.cut.all(0)
         allowed.edges[:] = constraints.allowed & has_equation[:, None]
@@ -209,7 +211,7 @@ class Space:
 
     @cached_property
     def switchable(self) -> Mask:
-        return self.allowed & ~self.required
+        return self.allowed & ~self.required & (self.layout.kind < Kind.RESPONSE)
 
     @cached_property
     def bows(self) -> Ints:
@@ -217,10 +219,3 @@ class Space:
         edges = self.layout.index.edges[:, self.unmoved].ravel()
         edges = edges[self.switchable[edges]]
         return np.array([edges, self.layout.site[edges]])
-
-    def completed(self, structure: Mask) -> Mask:
-        """The structure with the doses that go with a shared response, or without them if it has none."""
-        structure = structure.copy()
-        blocks = self.layout.blocks(structure)
-        blocks.doses[:] = blocks.response.any()
-        return structure

@@ -17,7 +17,7 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...graphs.order import any_product, break_loops
 from .parameters import FROM_INPUT, Kind, Space
-from .scoring import Fit, penalty
+from .scoring import STIFFNESS, Fit, penalty
 
 FAMILIES = FROM_INPUT + 1
 SIZES = np.array([0.03, 0.06, 0.11, 0.18, 0.28, 0.42, 0.62, 0.9, 1.4, 2.1])
@@ -34,7 +34,6 @@ FIRST_WEIGHTS = np.array(
         _PUSH,
         _PUSH,
         _PUSH,
-        [2, 3, 4, 4, 4, 3, 2, 1, 0.5, 0, 0.5],
         _EDGE,
     ]
 )
@@ -46,6 +45,8 @@ FLAWS = np.isin(np.arange(len(Kind)), [Kind.NOISE, Kind.OFF_TARGET, Kind.MASK, K
 # So must each factor, and each bow: an edge from an unmoved variable with a confounder on the same pair, which
 # can mimic any variable that has proportional causes.
 PRESUMPTION = np.log(20)
+# A factor with fewer members than this explains little that pairs would not, and pays again for each it lacks.
+FEWEST_MEMBERS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,8 @@ class Prior:
         """From the expected number of entries by kind and size, among so many `possible` ones."""
         present, absent = _imagined(self.space)
         entries = counts.sum(1)
+        # Readings are made alike, so once a few are seen to be noisy, so are most of the others.
+        present[Kind.NOISE] += max(entries[Kind.NOISE] - 1, 0) * 2
         rate = (np.minimum(entries, possible) + present) / (possible + present + absent)
         weights = (counts + IMAGINED_ENTRIES * FIRST_WEIGHTS) / (entries + IMAGINED_ENTRIES)[:, None]
         return Prior(self.space, rate, weights)
@@ -87,7 +90,7 @@ def _imagined(space: Space) -> tuple[Floats, Floats]:
     n = space.layout.n_variables
     present, absent = np.full(FAMILIES, 0.5), np.full(FAMILIES, max(1.0, n / 8))
     absent[[Kind.OFF_TARGET, Kind.UNKNOWN_TARGET, Kind.MASK]] = 2 * n, n / 2, 4
-    present[[Kind.LOADING, Kind.RESPONSE]] = absent[[Kind.LOADING, Kind.RESPONSE]] = 1
+    present[Kind.LOADING] = absent[Kind.LOADING] = 1
     absent[FROM_INPUT] = 0.5
     return present, absent
 
@@ -139,6 +142,7 @@ class Evidence:
     base: float
     family: Ints
     likelihoods: Floats
+    presumed: int
     loops: int
 
     @classmethod
@@ -148,17 +152,28 @@ class Evidence:
         base = (
             fit.remaining / 2 * (fit.remaining < 1) - fit.density.deviance / 2 - fit.log_det_information / 2
         )
-        # Doses have the working prior for their own, which fixes the scale of the shared response.
-        base -= penalty(kind, values)[kind == Kind.DOSE].sum() / 2 + 2 * np.log(error_sd(fit)).sum()
+        # The shared response and its doses have the working prior for their own.
+        own = (kind == Kind.RESPONSE) | (kind == Kind.DOSE)
+        base += (np.log(STIFFNESS[kind[own]]) - penalty(kind[own], values[own])).sum() / 2 - 2 * np.log(
+            error_sd(fit)
+        ).sum()
         at = space.switchable[fit.entries]
         likelihoods = size_likelihoods(
             kind[at], values[at], fit.covariance.diagonal()[at], units(fit, fit.entries[at])
         )
         loops = closing_edges(present.edges, abs(blocks.edges)).sum()
         presumed = (np.bincount(kind, minlength=len(Kind))[FLAWS] > 0).sum()
-        presumed += present.loadings.any(0).sum() + fit.structure[space.bows].all(0).sum()
-        return cls(float(base - PRESUMPTION * presumed), layout.family[fit.entries[at]], likelihoods, int(loops))
+        members = present.loadings.sum(0)
+        presumed += (
+            np.maximum(FEWEST_MEMBERS + 1 - members[members > 0], 1).sum()
+            + fit.structure[space.bows].all(0).sum()
+        )
+        return cls(float(base), layout.family[fit.entries[at]], likelihoods, int(presumed), int(loops))
 
     def log_posterior(self, prior: Prior) -> float:
         sizes = np.log((self.likelihoods * prior.odds[self.family]).sum(1)).sum()
-        return float(self.base + sizes - (prior.space.loop_cost * self.loops if self.loops else 0))
+        return float(self.base + sizes - self.cost(prior.space))
+
+    def cost(self, space: Space) -> float:
+        """The log odds against the loops, bows, factors and flaws, which a study is presumed not to have."""
+        return PRESUMPTION * self.presumed + (space.loop_cost * self.loops if self.loops else 0)

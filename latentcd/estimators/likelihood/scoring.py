@@ -21,6 +21,7 @@ WORKING_PRIOR = dict.fromkeys(Kind, (0.0, 1.0)) | {
     Kind.OFF_TARGET: (0.0, 3.0),
     Kind.UNKNOWN_TARGET: (0.0, 3.0),
     Kind.MASK: (0.0, 3.0),
+    Kind.RESPONSE: (0.0, 0.3),
     Kind.VARIANCE: (0.0, 3.0),
     Kind.COEFFICIENT: (0.0, 100.0),
 }
@@ -218,4 +219,16 @@ def _stepped(fit: Fit, structure: Mask, step: Floats) -> Floats:
     np.fill_diagonal(
         new.covariances, np.maximum(new.covariances.diagonal(), old.blocks.covariances.diagonal() / 10)
     )
+    if new.doses.any() and old.blocks.doses.any():
+        # Only the product of the response and its doses is seen, so their scales follow the working prior.
+        growth = new.doses @ old.blocks.doses / (old.blocks.doses @ old.blocks.doses) - 1
+        new.doses[:] -= growth * old.blocks.doses
+        new.response[:] += growth * old.blocks.response
+        balance = (
+            STIFFNESS[Kind.DOSE]
+            * new.doses
+            @ new.doses
+            / (STIFFNESS[Kind.RESPONSE] * new.response @ new.response + 1e-12)
+        ) ** 0.25
+        new.response[:], new.doses[:] = new.response * balance, new.doses / balance
     return values

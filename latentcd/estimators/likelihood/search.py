@@ -7,8 +7,8 @@ import numpy as np
 
 from ...arrays import Ints, Mask
 from .dispersion import Dispersion
-from .low_rank import with_factor, with_response, without_factor
-from .moves import Moves
+from .low_rank import with_factor, with_response, without_factor, without_response
+from .moves import DEPTH, Moves
 from .prior import PRESUMPTION, Evidence, Prior
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
 
@@ -21,6 +21,15 @@ WORTHWHILE = 0.05
 MOST_REFUSALS = 3
 # A refit is given up if it will lose this much deviance, and as much again for each entry that it saves.
 LOST = 30.0
+# A start that is this far below the best peak, in log odds per variable, is not climbed.
+OUT_OF_REACH = 4.0
+# Each change of rank, with the one that would undo it.
+PROPOSALS = (
+    (with_response, without_response),
+    (with_factor, without_factor),
+    (without_response, with_response),
+    (without_factor, with_factor),
+)
 
 
 class Visited(NamedTuple):
@@ -43,6 +52,7 @@ class Search:
         self.visited: dict[bytes, Visited] = {}
         self.settled = False
         self._moves: Moves | None = None
+        self._proposed: dict[object, Mask] = {}
 
     @property
     def moves(self) -> Moves:
@@ -67,7 +77,7 @@ class Search:
     def switched(self, fit: Fit, entries: Ints) -> Mask:
         structure = fit.structure.copy()
         structure[entries[entries >= 0]] ^= True
-        return self.space.completed(structure)
+        return structure
 
     def is_new(self, structure: Mask) -> bool:
         return np.flatnonzero(structure).tobytes() not in self.visited
@@ -134,11 +144,16 @@ class Search:
 
     def _change_rank(self) -> bool:
         """Take in or give up a shared response or a factor, if a climb from there ends higher."""
-        for proposal in (with_response, with_factor, without_factor):
-            fit = proposal(self.fit, self.space)
-            if fit is not None and self.is_new(fit.structure):
+        for proposal, opposite in PROPOSALS:
+            last = self._proposed.get(proposal)
+            if last is not None and np.count_nonzero(last != self.fit.structure) <= DEPTH:
+                continue
+            if (fit := proposal(self.fit, self.space)) is not None:
+                self._proposed[proposal] = self.fit.structure
                 other = Search(maximise(fit), self.prior, self.dispersion)
-                self.height(other.fit)
+                other._reweigh(comparable=True)
+                if other.lead_over(self) < -OUT_OF_REACH * self.space.layout.n_variables:
+                    continue
                 other.prior = other.moves.learn(other.prior)
                 other.climb()
                 if other._reweigh(comparable=True):
@@ -146,6 +161,7 @@ class Search:
                 if other.lead_over(self) > 0:
                     self.fit, self.prior, self.dispersion = other.fit, other.prior, other.dispersion
                     self.visited, self._moves = other.visited, other._moves
+                    self._proposed[opposite] = self.fit.structure
                     return True
         return False
 

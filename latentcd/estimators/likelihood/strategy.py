@@ -17,7 +17,7 @@ from .parameters import Kind, Layout, Space
 from .prior import Prior, closing_edges
 from .relaxation import Spread
 from .scoring import Fit, feasible, maximise, refit
-from .search import Search
+from .search import OUT_OF_REACH, Search
 from .start import SMALL, relaxed_start, textbook_start
 
 SPREADS = (Spread(1, 0.05), Spread(0.3, 0.15), Spread(0.3, 0.02), Spread(0.1, 0.3))
@@ -29,8 +29,6 @@ MOST_REFITS = 24
 MOST_EXPLORED = 6
 # How often the exploration may find a higher peak, and begin again there.
 MOST_RISES = 15
-# A start that is this far below the best peak, per variable, is not climbed.
-OUT_OF_REACH = 4.0
 
 
 class TooManyEntries(Exception):
@@ -133,6 +131,14 @@ def _explore(best: Search) -> bool:
         log_odds = moves.log_odds(best.prior) + best.height(origin) - best.height()
         chosen = (moves.switched[:, 0] >= 0) & (moves.switched[:, 2:] >= 0).any(1)
         if origin is peak:
+            # A swap that costs no deviance may lead to an equivalent structure, whatever the prior says of it.
+            level = (
+                chosen
+                & ((moves.switched >= 0).sum(1) == 2)
+                & (layout.kind[moves.switched[:, 0]] <= Kind.COVARIANCE)
+            )
+            level &= (abs(moves.gain) < 1) & ~moves.presumed
+            log_odds[level] = np.maximum(log_odds[level], -1)
             chosen, budget = chosen & (log_odds > -DOUBT), MOST_REFITS * effort
         else:
             changed, near = origin.structure != peak.structure, np.zeros(layout.n_variables, bool)
