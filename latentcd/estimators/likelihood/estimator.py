@@ -186,11 +186,7 @@ def _identified(plan: Identification, worked: Design, constraints: Constraints, 
     order, mixing = None, fit.density.mixing
     edges = fit.likelihood.layout.blocks(fit.structure).edges
     if constraints.acyclic is not False and not on_loop(edges).any():
-        order = (
-            closure(closure(edges) & (abs(mixing) > NO_SPREAD) & Levers.of(worked).separates)
-            if len(worked.free)
-            else None
-        )
+        order = closure(closure(edges) & (abs(mixing) > NO_SPREAD) & Levers.of(worked).separates)
     found = identify(worked, with_inputs(fit.likelihood.observations.design, constraints), order)
     # What no experiment of the whole study can show stays as declared.
     edges = np.isin(plan.edges, [Status.EXCLUDED, Status.NEVER_FREE])

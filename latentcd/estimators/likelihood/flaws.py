@@ -10,6 +10,7 @@ from ...inference.wald import ratio, two_sided
 from ...study.design import Design
 from ...study.sources import Role, Sources
 from ..estimate import Alternative, Flaws, Target
+from ..identification import design_that_worked
 from .averaging import Rivals
 from .density import diagonal
 from .dispersion import Dispersion
@@ -121,26 +122,20 @@ def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
     return opposite | (ratio(net, predicted) < SHOWN) & (abs(net - predicted) * precision > PLAINLY)
 
 
-def working_design(design: Design, targets: list[Target], recorded: Floats) -> Design:
+def working_design(design: Design, targets: list[Target], recorded: Mask) -> Design:
     """The design as it turned out, for deciding what is identified without appeal to sparsity.
 
-    An intervention that failed is none, and an off-target hit is one more target. An experiment is left out if
-    its targets are unknown, if it masks a reading, or if it lacks a variable.
+    An intervention that failed is none, and an off-target shift is one more target. An experiment tells
+    nothing, as if it had shifted every variable, if its targets are unknown, if it lacks a variable, or if
+    something that it set had an unnamed effect.
     """
-    shifted, instruments = design.shifted.copy(), [pushes.copy() for pushes in design.instruments]
-    dropped = design.unknown | ~recorded.all(1)
-    for target in targets:
-        k, j = target.experiment, target.variable
-        dropped[k] |= target.masked
-        if not target.named:
-            shifted[k, j] = design.treated[k] or shifted[k, j]
-            dropped[k] |= not design.treated[k]
-        elif not target.found and not design.cut[k, j]:
-            shifted[k, j] = instruments[k][:, j] = False
-    design = replace(
-        design, shifted=shifted, instruments=tuple(pushes[pushes.any(1)] for pushes in instruments)
-    )
-    return design.without(dropped)
+    worked, void = design_that_worked(design, targets), design.unknown | ~recorded.all(1)
+    shifted = worked.shifted.copy()
+    for target in (each for each in targets if not each.named):
+        shifted[target.experiment, target.variable] = True
+        void[target.experiment] |= not design.treated[target.experiment]
+    shifted[void] = ~worked.cut[void]
+    return replace(worked, shifted=shifted, unknown=np.zeros_like(void))
 
 
 def describe_flaws(

@@ -186,7 +186,7 @@ def _chunks(places: Ints, size: int) -> list[Ints]:
 
 def invert(information: Floats) -> tuple[Floats, float]:
     """The inverse of a positive semi-definite matrix, damped just enough to exist, and its log determinant."""
-    scale = 1 / np.sqrt(np.maximum(information.diagonal(), np.finfo(float).tiny))
+    scale = 1 / np.sqrt(np.maximum(abs(information.diagonal()), DAMPING))
     scaled = information * scale[:, None] * scale
     for damping in DAMPING * 100.0 ** np.arange(8):
         scaled.flat[:: len(scale) + 1] = 1 + damping

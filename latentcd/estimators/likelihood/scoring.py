@@ -31,6 +31,8 @@ STIFFNESS = _SPREAD**-2
 ROUGH = 0.05
 # Inverting the information of more entries would take seconds for each step.
 MOST_ENTRIES = 3000
+# A loop that multiplies a push by more than this, in standard units, is singular for all purposes.
+MOST_GAIN = 1e4
 MOST_STEPS = 40
 STEPS_PER_REFRESH = 6
 MOST_HALVINGS = 10
@@ -66,7 +68,7 @@ class Fit:
             fit = cls(Density(likelihood, values), structure, np.flatnonzero(structure), ridge)
         except np.linalg.LinAlgError:
             return None
-        return fit if np.isfinite(fit.deviance) else None
+        return fit if np.isfinite(fit.deviance) and abs(fit.density.mixing).max() < MOST_GAIN else None
 
     @property
     def likelihood(self) -> Likelihood:

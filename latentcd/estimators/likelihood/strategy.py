@@ -14,7 +14,7 @@ from ...arrays import Ints, Mask
 from .dispersion import Dispersion
 from .moves import DEPTH, Moves
 from .parameters import Kind, Layout, Space
-from .prior import Prior, closing_edges
+from .prior import FLAWS, Prior, closing_edges
 from .relaxation import Spread
 from .scoring import Fit, feasible, maximise, refit
 from .search import OUT_OF_REACH, Search
@@ -37,51 +37,96 @@ class TooManyEntries(Exception):
 
 def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: bool) -> Search:
     """The search that ended highest, with its rivals visited. A `complete` design identifies every edge."""
-    n = space.layout.n_variables
-    quick = complete and n > SMALL
-    first = textbook_start(dispersion, space) if quick else relaxed_start(dispersion, space, SPREADS[0])
+    peaks = _climb_from_starts(dispersion, space, complete)
+    best, others = peaks[0].settle(), [peak.fit.structure for peak in peaks[1:]]
+    best = _without_loops(best) if acyclic else best
+    _rise(best, others)
+    if flawless := _flawless_equal(best):
+        _rise(flawless, others=[])
+    return flawless or best
+
+
+def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> list[Search]:
+    """The peaks above several starts, the best one first."""
+    small = space.layout.n_variables <= SMALL
+    quick = complete and not small
+    first = None if quick else relaxed_start(dispersion, space, SPREADS[0])
     if (first := first or textbook_start(dispersion, space)) is None:
         raise TooManyEntries
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
-
-    def climb(start: Fit | None, dispersion: Dispersion) -> bool:
-        """Add the peak above `start`, keeping the best one first; whether it is within a move of that."""
-        if start is None or (start.structure == peaks[0].fit.structure).all():
-            return start is not None
-        search = Search(start, Prior.first(space), dispersion)
-        if (dispersion.components != peaks[0].dispersion.components).any() and peaks[0].lead_over(
-            search
-        ) > OUT_OF_REACH * n:
-            return False
-        search.settle(comparable=True)
-        if not (differing := np.count_nonzero(search.fit.structure != peaks[0].fit.structure)):
-            return True
-        # Each is judged with the weights that its own model gives the responses.
-        search.refresh()
-        peaks[0].refresh()
-        peaks.insert(0 if search.lead_over(peaks[0]) > 0 else len(peaks), search)
-        return bool(differing <= DEPTH)
-
-    agreed = quick and not (dispersion.components.any() or _is_flawed(peaks[0]))
-    if complete and not agreed and (dispersion.components.any() or not quick):
+    agreed = False
+    if complete and (dispersion.components.any() or not quick):
         trusting = replace(peaks[0].dispersion, components=np.zeros(2))
-        agreed = climb(textbook_start(trusting, space), trusting) or (quick and not _is_flawed(peaks[0]))
-    for spread in () if agreed else SPREADS[1:] if n <= SMALL else SPREADS[1:2]:
+        agreed = _challenge(peaks, textbook_start(trusting, space), trusting)
+    if agreed or (quick and not _is_flawed(peaks[0])):
+        return peaks
+    for spread in SPREADS[1:] if small else SPREADS[1:2]:
         best = peaks[0]
-        agreed = climb(relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
+        agreed = _challenge(peaks, relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
         # A complete design has few traps, so there a start that brings nothing is the last.
         if agreed or (complete and peaks[0] is best):
             break
-    best = peaks[0].settle()
-    if acyclic:
-        best = _without_loops(best)
-    others = [peak.fit.structure for peak in peaks[1:]]
+    return peaks
+
+
+def _challenge(peaks: list[Search], start: Fit | None, dispersion: Dispersion) -> bool:
+    """Add the peak above `start` to `peaks`, first if it is the best; whether it is within a move of the best."""
+    if start is None:
+        return False
+    best = peaks[0]
+    search = Search(start, Prior.first(best.space), dispersion)
+    reweighed = (dispersion.components != best.dispersion.components).any()
+    if reweighed:
+        search.prior = search.moves.learn(search.prior)
+        if best.lead_over(search) > OUT_OF_REACH * best.space.layout.n_variables:
+            return False
+    if reweighed or (start.structure != best.fit.structure).any():
+        search.settle(comparable=True)
+    differing = np.count_nonzero(search.fit.structure != best.fit.structure)
+    if differing or reweighed:
+        # Each is judged with the weights that its own model gives the responses.
+        search.refresh()
+        best.refresh()
+        peaks.insert(0 if search.lead_over(best) > 0 else len(peaks), search)
+    return bool(differing <= DEPTH)
+
+
+def _rise(best: Search, others: list[Mask]) -> None:
+    """Explore around the peak, and begin again wherever that finds a higher one."""
     for count in range(MOST_RISES):
         if not (_recombine(best, others) or _explore(best)):
-            break
+            return
         # New weights would void what has been fitted, and could send the search round in a circle.
-        best.settle() if count < 2 else best.climb()
-    return best
+        if count < 2:
+            best.settle()
+        else:
+            best.climb()
+
+
+def _flawless_equal(best: Search) -> Search | None:
+    """A structure without the flaws of `best` that has no more entries and fits as well, if there is one.
+
+    A study does not show a flaw for which a confounder or a loop can stand in, whatever the prior prefers.
+    """
+    fit, flaw = best.fit, FLAWS[best.space.layout.kind] | (best.space.layout.kind == Kind.DOSE)
+    if not flaw[fit.entries].any() or best.dispersion.components.any():
+        return None
+    space, starts = replace(best.space, allowed=best.space.allowed & ~flaw), []
+    if flaw[fit.entries].sum() <= DEPTH:
+        starts.append(feasible(fit.likelihood, fit.structure & ~flaw, np.where(flaw, space.stated, fit.values)))
+    if np.isfinite(space.loop_cost) and space.layout.n_variables <= SMALL:
+        textbook = textbook_start(best.dispersion, space)
+        if textbook and (start := feasible(fit.likelihood, textbook.structure, textbook.values)).deviance < fit.deviance + 1:
+            starts.append(start)
+    for start in starts:
+        search = Search(maximise(start), replace(best.prior, space=space), best.dispersion)
+        search.climb()
+        if (
+            len(search.fit.entries) <= len(fit.entries)
+            and search.fit.density.deviance < fit.density.deviance + 1
+        ):
+            return search.settle()
+    return None
 
 
 def _is_flawed(search: Search) -> bool:
