@@ -11,8 +11,8 @@ from .output import json_option, on_terminal, print_json
 def validate(only: tuple[str, ...], as_json: bool) -> None:
     """Test the thesis's theorems and algorithms on synthetic models.
 
-    Each check prints its claim, evidence and verdict. A claim that is false as printed is refuted beside the
-    corrected one. The exit status is 0 if every verdict is the expected one.
+    Each check prints its claim, evidence and verdict: confirmed, holds under its stated assumption, misprint
+    (the thesis has it right elsewhere) or false. The exit status is 0 if every verdict is the expected one.
 
     \b
       latentcd validate            every check

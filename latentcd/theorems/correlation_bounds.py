@@ -43,7 +43,7 @@ def lengths(sizes: range, expected: Any, **options: Any) -> Finding:
 @check(
     "linear-single-edges",
     "Theorem 3.3.14, Strategy 3.3.16",
-    "N single structural interventions suffice to find the edges despite confounders.",
+    "In a linear model, N single structural interventions suffice to find the edges despite confounders.",
 )
 def single_edges() -> Finding:
     return both(
@@ -54,7 +54,11 @@ def single_edges() -> Finding:
     )
 
 
-@check("linear-single-necessary", "Theorem 3.3.14", "With fewer than N, some edge cannot be determined.")
+@check(
+    "linear-single-necessary",
+    "Theorem 3.3.14",
+    "In the worst case, fewer than N single structural interventions leave an edge undetermined.",
+)
 def single_necessary() -> Finding:
     smaller = [{}, *({"randomized": name} for name in NAMES[1:])]
     holds, seen = alike(*edge_or_confounder(), smaller, {"randomized": "x1"})
@@ -64,8 +68,8 @@ def single_necessary() -> Finding:
 @check(
     "linear-single-confounders",
     "Theorem 3.3.15",
-    "For every N, the same N experiments locate the confounders.",
-    expected="refuted",
+    "In a linear model, N single structural interventions locate the confounders. No least N is stated.",
+    expected="false",
 )
 def single_confounders_as_printed() -> Finding:
     singles = [{"randomized": name} for name in NAMES[:2]]
@@ -91,7 +95,8 @@ def single_confounders() -> Finding:
 @check(
     "linear-multiple-edges",
     "Theorem 3.3.17, Strategy 3.3.19",
-    "2 ceil(log2 N) experiments with multiple structural interventions suffice to find the edges.",
+    "In a linear model with confounders, 2 ceil(log2 N) experiments with multiple structural interventions "
+    "suffice to find the edges.",
 )
 def multiple_edges() -> Finding:
     return recovers(trial_models([2, 4, 6, 9, 16]), halves, confounders=False)
@@ -136,7 +141,8 @@ def shortest_plans() -> Finding:
 @check(
     "linear-single-instruments",
     "Theorem 3.3.20",
-    "N single parametric interventions suffice to find the edges and confounders, and fewer do not.",
+    "In a linear model, N single parametric interventions suffice to find the edges and confounders, and in "
+    "the worst case fewer do not.",
 )
 def single_instruments() -> Finding:
     smaller = [{}, *({"instruments": {"z": name}} for name in NAMES[1:])]
@@ -153,7 +159,7 @@ def single_instruments() -> Finding:
 @check(
     "linear-all-instruments",
     "Theorems 3.3.21 and 3.3.22, Strategy 3.3.23",
-    "One experiment with an instrument on every variable gives the edges and the confounders.",
+    "In a linear model, one experiment with an instrument on every variable gives the edges and confounders.",
 )
 def all_instruments() -> Finding:
     return both(

@@ -63,7 +63,8 @@ def searches() -> Finding:
     for model in models:
         study = model.run_exact(plan(model.variables, confounders=False))
         for search in right:
-            found = discover(study, search=search, check_confounders=False)  # type: ignore[arg-type]
+            # The default way of combining tests the pairs again, which would cover up for a faulty search.
+            found = discover(study, search=search, combine="posthoc", check_confounders=False)  # type: ignore[arg-type]
             right[search] += is_exactly(found.graph, model.B != 0)
     return set(right.values()) == {
         len(models)
@@ -151,8 +152,9 @@ def _pooling(rule: str) -> Finding:
 @check(
     "pooling",
     "Theorem 6.2.1",
-    "Data can be pooled if each manipulated graph d-separates the changing interventions from the pair.",
-    expected="refuted",
+    "Two experiments can be pooled for a test of X and Y given C if, in each one's manipulated graph, C "
+    "d-separates its changing intervention variables from X and Y.",
+    expected="false",
 )
 def pooling_as_printed() -> Finding:
     return _pooling("printed")

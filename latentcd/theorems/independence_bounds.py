@@ -7,6 +7,7 @@ from math import ceil
 import numpy as np
 from scipy.special import entr
 
+from ..arrays import Ints
 from ..independence import Oracle, discover
 from ..independence.enumeration import Kind, classes, experiments
 from ..independence.separation import Separation, with_roots
@@ -150,8 +151,9 @@ def _inducing_paths() -> Counter[tuple[bool, bool]]:
 @check(
     "inducing-paths",
     "Theorem 3.3.13",
-    "Parametric interventions identify the edges if no instrument has an inducing path.",
-    expected="refuted",
+    "With confounders, independence tests under a parametric intervention on each variable identify the "
+    "edges if no instrument has an inducing path to a variable that is not adjacent to its target.",
+    expected="false",
 )
 def inducing_paths() -> Finding:
     counts = _inducing_paths()
@@ -164,7 +166,7 @@ def inducing_paths() -> Finding:
 @check(
     "inducing-paths-corrected",
     "Theorem 3.3.13",
-    "Parametric interventions identify the edges only if no instrument has an inducing path.",
+    "They identify the edges only if there is no such path, which is the theorem's other half.",
 )
 def inducing_paths_corrected() -> Finding:
     counts = _inducing_paths()
@@ -177,7 +179,8 @@ def inducing_paths_corrected() -> Finding:
 @check(
     "limited-parametric",
     "Theorem 3.3.30",
-    "With at most k instruments at once, ceil((N - 1) / k) experiments are sufficient and necessary.",
+    "Without confounders and with at most k instruments at once, ceil((N - 1) / k) experiments are "
+    "sufficient and necessary.",
 )
 def limited_parametric() -> Finding:
     found = {k: _bound([ceil((n - 1) / k) for n in SIZES], k, "instruments") for k in (2, 3)}
@@ -186,17 +189,23 @@ def limited_parametric() -> Finding:
     )
 
 
+def information_gain(sizes: Ints) -> float:
+    """The bits gained by learning which class holds the graph, where the classes have these `sizes`."""
+    return float(entr(sizes / sizes.sum()).sum() / np.log(2))
+
+
 def _gains() -> tuple[list[int], list[float]]:
     """The number of classes that 0 to 3 targets make of the DAGs on three variables, and their entropy."""
     sizes = [np.bincount(classes(3, [range(k)])) for k in range(4)]
-    return [len(size) for size in sizes], [float(entr(size / size.sum()).sum() / np.log(2)) for size in sizes]
+    return [len(size) for size in sizes], [information_gain(size) for size in sizes]
 
 
 @check(
     "information-gains",
     "Section 8.1.2",
-    "On three variables, 0 to 3 targets gain 3.70, 3.64, 2.19 and 0 bits.",
-    expected="refuted",
+    "With all 25 DAGs on three variables equally likely, 0 to 3 structural targets gain 3.70, 3.64, 2.19 and "
+    "0 bits.",
+    expected="false",
 )
 def information_gains() -> Finding:
     counts, gains = _gains()

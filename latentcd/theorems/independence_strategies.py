@@ -50,7 +50,7 @@ def optinter_bound() -> Finding:
 @check(
     "colouring",
     "Conjecture 3.3.26",
-    "Given the equivalence class, ceil(log2 w) experiments are sufficient and necessary.",
+    "Given the equivalence class and no confounders, ceil(log2 w) experiments are sufficient and necessary.",
 )
 def colouring_bound() -> Finding:
     met = 0
@@ -121,7 +121,8 @@ def game_values() -> Finding:
 @check(
     "mixed-single-value",
     "Theorem 4.2.1",
-    "With single interventions the worst expected number of experiments is (2N - 1) / 3 for N > 3.",
+    "Without confounders and with single structural interventions, the worst expected number of experiments "
+    "is (2N - 1) / 3 for N > 3.",
 )
 def mixed_single_value() -> Finding:
     values = [_value(4), _value(5)]
@@ -146,6 +147,14 @@ def _expected_length(n: int, candidates: Callable[[KnowledgeGraph, frozenset[int
     return remaining(frozenset())
 
 
+def unused(graph: KnowledgeGraph, used: frozenset[int]) -> list[int]:
+    return [v for v in range(len(graph.variables)) if v not in used]
+
+
+def unsettled(graph: KnowledgeGraph, used: frozenset[int]) -> list[int]:
+    return single_candidates(graph, np.array([v in used for v in graph.variables])).tolist()
+
+
 def _attains_value(candidates: Callable[[KnowledgeGraph, frozenset[int]], list[int]]) -> Finding:
     sizes = (4, 5, 6)
     means = [_expected_length(n, candidates) for n in sizes]
@@ -157,11 +166,12 @@ def _attains_value(candidates: Callable[[KnowledgeGraph, frozenset[int]], list[i
 @check(
     "mixed-single",
     "Strategy 4.2.2",
-    "Drawing each target from all unused variables attains (2N - 1) / 3.",
-    expected="refuted",
+    "Without confounders, drawing each single target uniformly from the variables not yet used attains the "
+    "(2N - 1) / 3 of Theorem 4.2.1.",
+    expected="false",
 )
 def mixed_single() -> Finding:
-    return _attains_value(lambda graph, used: [v for v in range(len(graph.variables)) if v not in used])
+    return _attains_value(unused)
 
 
 @check(
@@ -170,9 +180,7 @@ def mixed_single() -> Finding:
     "Drawing each target from the variables with an unoriented edge attains (2N - 1) / 3.",
 )
 def mixed_single_corrected() -> Finding:
-    return _attains_value(
-        lambda graph, used: single_candidates(graph, np.array([v in used for v in graph.variables])).tolist()
-    )
+    return _attains_value(unsettled)
 
 
 @check(

@@ -1,7 +1,7 @@
 """The thesis's tables of intervention sets and its bounds on their number, against the pair conditions."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations, product
+from itertools import combinations, count, product
 from math import ceil, comb, log2
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Mask
 from ..planning import plan
 from ..planning.needs import Needs
-from .check import Finding, check
+from .check import ASSUMING, Finding, assuming, check, misprint
 from .correlation_bounds import NAMES, confounded_or_not
 from .recovery import alike, recovers, trial_models
 
@@ -69,17 +69,17 @@ def limited_bound(n: int, cap: int) -> float:
 @check(
     "codes-ceiling",
     "Theorem 3.3.4 as restated in Lemma A.1.9",
-    "ceil(log2 N) + 1 experiments are necessary in the worst case.",
-    expected="refuted",
+    "ceil(log2 N) + 1 experiments are necessary in the worst case, without confounders. The theorem in the "
+    "main text has floor(log2 N) + 1.",
+    expected="misprint",
 )
 def ceiling() -> Finding:
     design = planned(7, confounders=False)
     short = np.triu(lacking(design, spare=1)).sum()
     fewer = not short and len(design) < ceil(log2(7)) + 1
-    return (
-        not fewer,
-        f"For N = 7 that is 4. The plan has {len(design)}, and leaves {short} pairs short of two tests.",
-    )
+    seen = f"For N = 7 that is 4. The plan has {len(design)}, and leaves {short} pairs short of two tests."
+    least = next(m for m in count(1) if most_variables(m, spare=1) >= 7)
+    return misprint((not fewer, seen), (least == (7).bit_length(), f"By exact search it takes {least}."))
 
 
 @check(
@@ -112,28 +112,34 @@ def printed_sets() -> Finding:
     )
 
 
+def cantor_design(n: int) -> Mask:
+    """Set k, from 0, holds the i that fall in the first half of one of 2^k equal parts of (0, N]."""
+    return np.array([(np.arange(1, n + 1) * 2 ** (k + 1) - 1) // n % 2 == 0 for k in range(n.bit_length())])
+
+
 @check(
     "cantor-sets",
     "Strategy 3.3.5",
-    "The Cantor rule, applied from the second experiment on, meets its conditions.",
+    "The first set and the Cantor rule for k > 2 meet its conditions. Its table applies the rule from k = 2.",
+    expected="misprint",
 )
 def cantor_sets() -> Finding:
-    # The k-th set holds the i that fall in the first half of one of 2^k equal parts of (0, N].
-    sizes = range(2, 65)
-    good = sum(
-        suffices(
-            np.array([(np.arange(1, n + 1) * 2 ** (k + 1) - 1) // n % 2 == 0 for k in range(n.bit_length())])
-        )
-        for n in sizes
+    def valid(designs: list[Mask], setting: str) -> Finding:
+        good = sum(map(suffices, designs))
+        return good == len(designs), f"{setting} they do for {good} of the {len(designs)} sizes from 2 to 64."
+
+    designs = [cantor_design(n) for n in range(2, 65)]
+    return misprint(
+        valid([np.delete(design, 1, 0) for design in designs], "With no second set"),
+        valid(designs, "With it"),
     )
-    return good == len(sizes), f"It does for {good} of the {len(sizes)} sizes from 2 to 64."
 
 
 @check(
     "seven-differ",
     "Strategy 3.3.5",
     "The two printed designs for N = 7 are not equal up to renaming.",
-    expected="refuted",
+    expected="false",
 )
 def seven_differ() -> Finding:
     first, second = (as_mask(7, sets).T.tolist() for sets in SEVEN)
@@ -149,18 +155,23 @@ def _six(_: Any = None) -> list[dict[str, Any]]:
 @check(
     "six-sets-confounders",
     "Strategy 3.3.19",
-    "The four printed sets for N = 6 meet all its conditions, and so locate the confounders.",
-    expected="refuted",
+    "The four printed sets for N = 6 meet its conditions, assuming that only the observed structure is "
+    "sought, which is what the text offers them for.",
+    expected=ASSUMING,
 )
 def six_confounders() -> Finding:
-    missed = [(NAMES[i], NAMES[j]) for i, j in np.argwhere(np.triu(lacking(as_mask(6, SIX))))]
+    design = as_mask(6, SIX)
+    unmet = int(lacking(design, together=False).sum())
+    missed = [(NAMES[i], NAMES[j]) for i, j in np.argwhere(np.triu(lacking(design)))]
     same, seen = alike(*confounded_or_not("x1", "x4", NAMES), _six(), {})
-    return not (missed and same), (
-        f"They never leave {missed} free together. Take x1 -> x4 with and without a confounder. {seen}"
+    example = f"They never leave {missed} free together. Take x1 -> x4 with and without a confounder. {seen}"
+    return assuming(
+        (not unmet, f"{unmet} pairs lack an experiment that moves one and leaves the other free."),
+        (not (missed and same), example),
     )
 
 
-@check("six-sets-edges", "Strategy 3.3.19", "Those four sets find the edges.")
+@check("six-sets-edges", "Strategy 3.3.19", "Those four sets find the edges of a linear model.")
 def six_edges() -> Finding:
     return recovers(trial_models([6]), _six, confounders=False)
 
@@ -189,17 +200,22 @@ def open_question() -> Finding:
 @check(
     "limited-sets",
     "Theorem 3.3.29",
-    "With at most k targets each, N/k - 1 + N/(2k) log2 k experiments suffice.",
-    expected="refuted",
+    "Without confounders and with at most k < N/2 targets each, N/k - 1 + N/(2k) log2 k experiments suffice. "
+    "A footnote to the proof takes the ceiling where that is no integer.",
+    expected="misprint",
 )
 def limited_as_printed() -> Finding:
     sets = [chosen for size in range(3) for chosen in combinations(range(1, 7), size)]
     designs = list(combinations(as_mask(6, sets), int(limited_bound(6, 2))))
     good = sum(suffices(np.array(design)) for design in designs)
-    return good > 0, (
+    seen = (
         f"For N = 6 and k = 2 that is {limited_bound(6, 2)}. Of all {len(designs)} designs with no more "
         f"experiments, {good} test every pair twice."
     )
+    design = planned(6, confounders=False, max_targets=2)
+    valid = suffices(design) and design.sum(1).max() <= 2
+    meant = f"The plan has {len(design)} experiments, and is {'' if valid else 'not '}valid."
+    return misprint((good > 0, seen), (bool(valid and len(design) <= ceil(limited_bound(6, 2))), meant))
 
 
 @check(

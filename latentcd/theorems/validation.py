@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 from tqdm import tqdm
 
 from ..study.names import as_names, suggestion
-from .check import Check, Outcome, Verdict
-
-VERDICTS: dict[bool | None, Verdict] = {True: "confirmed", False: "refuted", None: "not checked"}
+from .check import Check, Outcome, Verdict, verdict_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +26,7 @@ class Validation:
 
     @property
     def ok(self) -> bool:
-        """Whether every verdict is the expected one. A claim that is false as printed is expected to fail."""
+        """Whether every verdict is the expected one. That of a false claim is expected to say so."""
         return all(outcome.as_expected for outcome in self.outcomes)
 
     def to_frame(self) -> pd.DataFrame:
@@ -37,9 +36,9 @@ class Validation:
     def __repr__(self) -> str:
         counts = Counter(outcome.verdict for outcome in self.outcomes)
         surprises = [outcome.name for outcome in self.outcomes if not outcome.as_expected]
-        total = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+        total = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in get_args(Verdict) if counts[verdict])
         ending = f"Unexpected: {', '.join(surprises)}." if surprises else "Every verdict is the expected one."
-        return "\n\n".join([*map(_paragraph, self.outcomes), f"{total}. {ending}"])
+        return "\n\n".join([*map(_paragraph, self.outcomes), f"{total.capitalize()}.\n{ending}"])
 
 
 def checks() -> list[Check]:
@@ -73,8 +72,8 @@ def validate(only: str | Iterable[str] = (), *, progress: bool = False) -> Valid
 def _run(check: Check) -> Outcome:
     start = time.process_time()
     try:
-        holds, evidence = check.test()
-        verdict = VERDICTS[holds]
+        finding = check.test()
+        verdict, evidence = verdict_of(finding), finding[1]
     except Exception as error:  # One check that breaks must not hide the others' verdicts.
         verdict, evidence = "error", f"{type(error).__name__}: {error}"
     seconds = time.process_time() - start

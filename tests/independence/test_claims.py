@@ -1,6 +1,7 @@
 import pytest
 
-from latentcd.theorems.validation import VERDICTS, checks
+from latentcd.theorems.check import verdict_of
+from latentcd.theorems.validation import checks
 
 # These slow checks repeat test_bounds.py and test_strategies.py, and run in `latentcd validate`.
 REPEATED = {"combine-parametric", "combine-structural", "combine-online", "adaptive-optinter", "searches"}
@@ -18,5 +19,5 @@ FIGURES = {
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
 def test_the_claim_has_its_expected_verdict(check):
     holds, evidence = check.test()
-    assert VERDICTS[holds] == check.expected
+    assert verdict_of((holds, evidence)) == check.expected
     assert FIGURES.get(check.name, "") in evidence
