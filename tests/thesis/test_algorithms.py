@@ -5,6 +5,7 @@ from itertools import combinations
 import listed_paths
 import numpy as np
 import pytest
+from scipy.stats import kstest
 
 import latentcd as lcd
 from latentcd.estimators.thesis import latents
@@ -124,6 +125,17 @@ def test_only_the_edges_that_depend_on_a_clear_loop_are_undetermined():
     assert "A feedback loop bears on" in result.summary()
     with pytest.raises(ValueError, match="meets a feedback loop"):
         result.effect("s", "y")
+
+
+def test_an_edge_found_by_chance_does_not_bring_a_confounder_with_it():
+    model, p_values = lcd.LinearSEM(variables=list("xy")), []
+    for seed in range(400):
+        study = model.run([{}, {"randomized": "x"}, {"randomized": "y"}], [1000, 100, 100], rng=seed)
+        result = lcd.discover(study, method="paths", alpha=0.3, knowledge=lcd.Knowledge(tiers=["x", "y"]))
+        if result.estimate.edges.found.any():
+            p_values.append(result.estimate.confounders.p_value[0, 1])
+    assert len(p_values) > 90
+    assert kstest(p_values, "uniform").pvalue > 0.001
 
 
 def test_an_edge_that_the_order_test_misses_does_not_pass_for_a_confounder():

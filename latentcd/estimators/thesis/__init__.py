@@ -7,6 +7,7 @@
 `latents`          Algorithm 5.3.5: each covariance, less what the active paths explain
 `influence`        How each difference moves with the experiments' moments
 `sampling`         Those moments, and the variances that follow from the influence functions
+`selection`        The allowance, in the confounder tests, for an order that may be wrong
 =================  ==========================================================================
 
 The thesis compares population values. On a sample no difference is exactly zero, so every one stays in the

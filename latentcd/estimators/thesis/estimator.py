@@ -13,10 +13,11 @@ from ..decisions import decide, enter, settle_edges
 from ..estimate import Estimate, PathSums, Status, Tests
 from ..identification import Identification, with_inputs
 from .edges import EdgeSteps, find_edges
-from .influence import edge_influence, latent_influence, residual_slopes
+from .influence import edge_influence, latent_influence
 from .latents import find_latents
 from .partial_order import PartialOrder, sort_variables
 from .sampling import Sample
+from .selection import condition_on_order, edge_leverage, withhold_where_an_edge_fits
 
 # Every manipulated graph keeps its N x N covariances, and N single interventions make N such graphs.
 MOST_VARIABLES = 300
@@ -50,8 +51,11 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
     if (at := pairs.status == Status.NOT_DETECTED).any():
         variance, df = sample.variances(of_latents)
         enter(pairs, at, latents.differences[at], variance[at], df[at])
+        structural = np.eye(len(at)) - slopes.coefficients
+        leverage = edge_leverage(covariances, structural)
+        condition_on_order(pairs, order, constraints.required, leverage, alpha)
         decide(pairs, alpha, symmetric=True)
-        _withhold_where_an_edge_fits(pairs, sample, order, constraints.allowed, slopes.coefficients, alpha)
+        withhold_where_an_edge_fits(pairs, sample, order, constraints.allowed, structural, leverage, alpha)
 
     assert of_latents.covariance is not None
     sums = PathSums(
@@ -121,29 +125,3 @@ def _spoiled_by_loops(edges: Tests, order: PartialOrder, alpha: float) -> Mask:
     """
     fed = order.loops | any_product(order.above & (edges.p_value <= alpha), order.loops)
     return any_product(fed, order.loops | order.above)
-
-
-def _withhold_where_an_edge_fits(
-    pairs: Tests, sample: Sample, order: PartialOrder, allowed: Mask, coefficients: Floats, alpha: float
-) -> None:
-    """Leave a significant difference undetermined if an edge that the order test missed accounts for it.
-
-    A covariance rests on the rows of many experiments and an order test on few, so a pair can be clearly
-    linked while its edge goes unseen. With u = (I - B) x, an edge X -> Y would add ``Cov(X, u_X)`` times the
-    slope of u_Y on X to the known part. The pair is called confounded only if it stays significant with that
-    taken off, in each direction that the order leaves possible (an intersection-union test).
-    """
-    unplaced = ~order.above & (~order.above.T | (order.tests.status == Status.CONFLICT))
-    at = np.nonzero(unplaced & allowed & pairs.found & np.isfinite(order.tests.estimate))
-    if not len(at[0]):
-        return
-    covariances, structural = sample.covariances, np.eye(len(allowed)) - coefficients
-    slopes, influence = residual_slopes(sample.responses, structural, *at)
-    variance, df = (part[at] for part in sample.variances(influence))
-    with_own = np.einsum("gxn,xn->gx", covariances.matrices, structural) * covariances.passive
-    unit = ((covariances.passive.T * covariances.weights) @ with_own / covariances.together)[at]
-    rest = Tests.blank(np.where(pairs.found, Status.NOT_DETECTED, pairs.status))
-    enter(rest, at, pairs.estimate[at] - unit * slopes, pairs.std_error[at] ** 2 + unit**2 * variance, df)
-    rest.p_value[:] = np.fmax(pairs.p_value, np.fmax(rest.p_value, rest.p_value.T))
-    decide(rest, alpha, symmetric=True)
-    pairs.status[pairs.found & ~rest.found] = Status.AMBIGUOUS
