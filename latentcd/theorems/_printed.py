@@ -49,7 +49,8 @@ def structural(
     """Step 5 of 5.3.4 and 5.3.6, with each of `sets` randomized in turn; by default each variable."""
     found: Correlations = {pair: [] for pair in permutations(range(len(model.variables)), 2)}
     for targets in list(sets) or [[name] for name in model.variables]:
-        cut, covariance = np.isin(model.variables, targets), covariance_of(model, randomized=targets)
+        cut = np.array([name in targets for name in model.variables])
+        covariance = covariance_of(model, randomized=targets)
         for (x, y), seen in found.items():
             if cut[x] and not cut[y]:
                 seen.append(Correlation(measure(covariance, x, y), cut))
