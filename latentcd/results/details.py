@@ -1,13 +1,15 @@
 """The parts of a result that are computed only when they are asked for."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+
+import numpy as np
 
 from ..arrays import Floats
 from ..estimators.diagnostics import Diagnostic, diagnose
 from ..estimators.estimate import Check, Estimate, Tests
 from ..estimators.fit import check_fit
-from ..estimators.likelihood import JointFit
+from ..estimators.likelihood import JointFit, modelled_totals
 from ..estimators.reference import Reference, reference
 from ..estimators.totals import total_effects
 from ..study.knowledge import Constraints
@@ -44,6 +46,8 @@ class Details:
 
     @cached_property
     def totals(self) -> Tests:
+        if self.joint and self.joint.responses_are_flawed:
+            return modelled_totals(self.joint, self.alpha)
         return total_effects(self.sources, self.constraints, self.estimate, self.alpha)
 
     @cached_property
@@ -56,11 +60,26 @@ class Details:
 
     @cached_property
     def checks(self) -> list[Check]:
-        return check_fit(self.sources, self.constraints, self.estimate)
+        flawed = self.joint if self.joint and self.joint.is_flawed else None
+        return check_fit(self.sources, self.constraints, self.estimate, flawed)
 
     @cached_property
     def reference(self) -> Reference:
-        return reference(self.sources, self.estimate, self.totals)
+        states = reference(self.sources, self.estimate, self.totals)
+        if not (self.joint and self.joint.is_flawed and self.estimate.posterior):
+            return states
+        flaws, modelled = self.estimate.posterior.flaws, self.joint.responses_are_flawed
+        baselines = [
+            replace(
+                each,
+                covariance=each.covariance - np.diag(flaws.noise * ~each.targets),
+                mean_covariance=each.mean_covariance
+                + np.diag(~each.targets * flaws.batch**2 / max(len(each.experiments), 1)),
+                anchors=each.anchors * (not modelled),
+            )
+            for each in states.baselines
+        ]
+        return Reference(states.origin, baselines, flaws.noise if flaws.noise.any() else None)
 
     def stored(self) -> StoredDetails:
         return StoredDetails(*(getattr(self, part.name) for part in fields(StoredDetails)))

@@ -112,7 +112,7 @@ def _experiments(flaws: Flaws, setup: Setup) -> Iterator[Flaw]:
         yield Flaw(
             f"varying correlations ({flaws.covariances:.2g})",
             "Varying covariances: the errors' correlations differ between experiments by about "
-            f"{flaws.covariances:.2g}.",
+            f"{flaws.covariances:.2g}, so the changes of covariance that interventions bring count for less.",
         )
     for word, unusual in (("noisier", flaws.scales > 1), ("quieter", flaws.scales < 1)):
         if chosen := sorted(np.flatnonzero(unusual), key=lambda k: -abs(np.log(flaws.scales[k]))):

@@ -73,7 +73,8 @@ def predict(result: "Result", do: Mapping[Any, float]) -> Prediction:
             raise ValueError(f"`do` needs a finite number for {name!r}; got {value!r}.")
     held = np.array([result.position(name) for name in do], int)
     values = np.array(list(do.values()), float)
-    origin, scale = result.details.reference.origin, result.setup.scale
+    reference, scale = result.details.reference, result.setup.scale
+    origin = reference.origin
     baseline, effects = _best_route(result, held, (values - origin[held]) / scale[held])
 
     rest = _rest(effects.joint, held)
@@ -82,7 +83,9 @@ def predict(result: "Result", do: Mapping[Any, float]) -> Prediction:
         np.einsum("jn,jn->j", effects.carried @ baseline.mean_covariance, effects.carried) + effects.variance
     )
     error = scale * np.sqrt(np.maximum(variance, 0))
-    covariance = rest @ baseline.covariance @ rest.T * np.outer(scale, scale)
+    # The true variables are held and respond; each reading then gets its noise back.
+    noise = np.diag(np.zeros(len(scale)) if reference.noise is None else reference.noise)
+    covariance = (rest @ baseline.covariance @ rest.T + noise) * np.outer(scale, scale)
     mean[held], error[held], covariance[held], covariance[:, held] = values, 0, 0, 0
     unknown = np.array([bool(reason) for reason in effects.reasons])
     mean[unknown] = error[unknown] = covariance[unknown] = covariance[:, unknown] = np.nan

@@ -16,6 +16,8 @@ import numpy as np
 from ...study.knowledge import Constraints
 from ...study.sources import Sources
 from ..estimate import Check, Estimate
+from ..likelihood import JointFit
+from . import modelled
 from .cells import Family
 from .errors import CORRELATION_NULL, FEWEST_CLUSTERS, FEWEST_ROWS, VARIANCE_NULL, Errors
 from .replicates import Replicates
@@ -54,19 +56,29 @@ NOTHING_SPARE = (
 
 # Whatever an experiment cannot show is carried as NaN, and left out of the tests at the end.
 @np.errstate(invalid="ignore", divide="ignore")
-def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) -> list[Check]:
+def check_fit(
+    sources: Sources, constraints: Constraints, estimate: Estimate, flawed: JointFit | None = None
+) -> list[Check]:
     """The overall test, then one for each experiment, then the further tests that failed.
 
     Every p-value is adjusted for all the tests of the study. `estimate` only serves to name the downstream
-    variable of a pair first.
+    variable of a pair first. A joint fit that allowed for flaws is given as `flawed`, and is tested against
+    its own model.
     """
     study, whole = sources.study, sources.whole
-    checks, limited = ([], "") if whole is None else _small_tests(whole, constraints, estimate)
+    if flawed:
+        families = modelled.modelled_families(flawed)
+        checks, limited = (
+            [check for family in families for check in _adjusted(family, len(families))],
+            modelled.NOTE,
+        )
+    else:
+        checks, limited = ([], "") if whole is None else _small_tests(whole, constraints, estimate)
     found = defaultdict(list)
     for check in checks:
         found[check.experiment].append(check)
 
-    reason = TOO_LARGE if limited else NOTHING_SPARE
+    reason = limited if flawed else TOO_LARGE if limited else NOTHING_SPARE
     each, further = [], []
     for k in range(len(study.blocks)):
         if not (tests := sorted(found[k], key=lambda check: (check.p_value, -check.statistic))):
@@ -82,7 +94,11 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
     worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
     if not study.recorded.all():
         reason = TOO_FEW_WHOLE
-    note = reason if worst.reason else f"{describe_coverage(checks, len(each))} {limited}".strip()
+    note = (
+        reason
+        if worst.reason
+        else f"{describe_coverage(checks, len(each), advise=not flawed)} {limited}".strip()
+    )
     return [
         Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note),
         *each,
@@ -90,7 +106,7 @@ def check_fit(sources: Sources, constraints: Constraints, estimate: Estimate) ->
     ]
 
 
-def describe_coverage(checks: Iterable[Check], n_experiments: int) -> str:
+def describe_coverage(checks: Iterable[Check], n_experiments: int, advise: bool = True) -> str:
     """What the `checks` of all families tested, in how many experiments, and what they could not."""
     places: dict[str, set[int]] = {null: set() for null in SUBJECTS}
     for check in checks:
@@ -107,7 +123,7 @@ def describe_coverage(checks: Iterable[Check], n_experiments: int) -> str:
         for title, parts in (("Tested", tested), ("Not tested", untested))
         if parts
     ]
-    if len(places[RESPONSE_NULL]) < n_experiments:
+    if advise and len(places[RESPONSE_NULL]) < n_experiments:
         sentences.append(
             "Testing the responses to an intervention takes a second one on the same target. Without it, "
             "these tests cannot show an off-target hit or a batch offset."

@@ -5,5 +5,6 @@ holds the steps in order, and `density` the likelihood itself.
 """
 
 from .estimator import JointFit, Unsuitable, fit
+from .totals import modelled_totals
 
-__all__ = ["JointFit", "Unsuitable", "fit"]
+__all__ = ["JointFit", "Unsuitable", "fit", "modelled_totals"]

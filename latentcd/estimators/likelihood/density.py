@@ -9,7 +9,8 @@ with covariance C add
 .. math:: n (\log\det Σ + \operatorname{tr} Σ^{-1} S), \quad Σ = A Ω A^T + Θ,
 .. math:: \log\det C + (r - Ac)^T C^{-1} (r - Ac).
 
-C is held fixed while a structure is fitted, as in feasible generalised least squares; `dispersion` updates it.
+C is held fixed while a structure is fitted, as in feasible generalised least squares; `dispersion` updates
+it.
 
 A rewired target may have any equation, which adds :math:`a v^T + v a^T` to Σ for its column a of A and any v.
 Maximising over v turns the layer's term into

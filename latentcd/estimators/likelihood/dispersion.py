@@ -2,13 +2,13 @@ r"""What varies at random between experiments, and the weights that follow from 
 
 A response from :math:`n` rows, whose experiment moved the variables by d, has the covariance
 
-.. math:: C = σ_k^2 Σ + n τ^2 I + κ^2 A \operatorname{diag}(\textstyle\sum_i B_{ji}^2 d_i^2) A^T.
+.. math:: C = s_k^2 Σ + n τ^2 I + κ^2 A \operatorname{diag}(\textstyle\sum_i B_{ji}^2 d_i^2) A^T.
 
 The batch offsets have the standard deviation τ, and κ is the relative spread of the slopes. Both are
-estimated by restricted maximum likelihood (Patterson and Thompson 1971). Σ is that of the undisturbed system. Another layer's covariance may
-stray from Σ, as a Wishart matrix on ν degrees of freedom would, which leaves :math:`1 / (1/n + 1/ν)` of its
-n; ν is a moment estimate, as in Williams (1982). :math:`σ_k` is the scale of an experiment's errors. Each
-term is dropped unless the study shows it.
+estimated by restricted maximum likelihood (Patterson and Thompson 1971). Σ is that of the undisturbed system.
+Another layer's covariance may stray from Σ, as a Wishart matrix on m degrees of freedom would, which leaves
+:math:`1 / (1/n + 1/m)` of its n; m is a moment estimate, as in Williams (1982). :math:`s_k` is the scale of
+an experiment's errors. Each term is dropped unless the study shows it.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...inference.wald import ratio
 from ...study.sources import Role
 from .density import Likelihood, Model, diagonal, masked_inverse
@@ -42,7 +42,7 @@ VAGUE = 1e6
 
 @dataclass(frozen=True, eq=False)
 class Dispersion:
-    """`components` holds τ² and κ², `straying` is 1/ν, and `scales` holds each σ².
+    """`components` holds τ² and κ², `straying` is 1/m, and `scales` holds each s².
 
     With `weighted` rows, whose weights may be precisions, even a study of few variables gets scales.
     """
@@ -120,7 +120,8 @@ class Dispersion:
     def updated(self, fit: Fit, comparable: bool = False) -> "Dispersion":
         """The estimates that the residuals of `fit` give.
 
-        If deviances are to stay `comparable`, only τ and κ change, as they alone have their determinant in it.
+        If deviances are to stay `comparable`, only τ and κ change, as they alone have their determinant in
+        it.
         """
         if comparable:
             return replace(self, components=self._components(fit))
@@ -158,7 +159,11 @@ class Dispersion:
     def _straying(self, fit: Fit) -> float:
         """The larger of the estimates from the errors' variances and from their correlations."""
         layers, df = self.observations.layers, self.observations.layer_df
-        squares = error_residuals(fit.density, fit.likelihood.covariance, rescale=True) ** 2
+        # A layer's overall level is left to the scales.
+        size, covariance = layers.free.sum(1), fit.likelihood.covariance
+        level = np.einsum("gij,gij->g", fit.density.precision, covariance) / np.maximum(size, 1)
+        level = np.where((size >= FEWEST_FOR_SCALE) & (level > 0), level, 1)
+        squares = error_residuals(fit.density, covariance / level[:, None, None]) ** 2
         free = layers.free & ((df > 0) & layers.strays)[:, None]
         both, itself = free[:, :, None] & free[:, None, :], np.eye(free.shape[1], dtype=bool)
         estimates = [0.0]
@@ -168,7 +173,8 @@ class Dispersion:
         ):
             rows = np.minimum(df / effect, MOST_ROWS)[np.nonzero(tested)[0]]
             statistic = rows @ squares[tested]
-            # The residuals of a layer are correlated, which about doubles the variance of their sum of squares.
+            # The residuals of a layer are correlated, which about doubles the variance of their sum of
+            # squares.
             if len(rows) and chdtrc(len(rows) / 2, statistic / 2) < LEVEL:
                 estimates.append(float((statistic - len(rows)) / rows.sum()))
         return max(estimates)
@@ -205,13 +211,10 @@ def fitted_covariance(fit: Fit) -> Floats:
     return jacobian @ fit.covariance[np.ix_(moving, moving)] @ jacobian.mT
 
 
-def error_residuals(model: Model, covariance: Floats, rescale: bool = False) -> Floats:
-    """Layers x N x N: the misfit of each pair of errors, in units whose variance is 1 over the rows."""
-    weights = model.precision @ model.effects
-    expected, seen = weights.mT @ model.effects, weights.mT @ covariance @ weights
-    if rescale:
-        size = np.einsum("gij,gij->g", model.precision, model.sigma)
-        level = np.einsum("gij,gij->g", model.precision, covariance) / np.maximum(size, 1e-9)
-        seen /= np.where((size > FEWEST_FOR_SCALE - 0.5) & (level > 0), level, 1)[:, None, None]
+def error_residuals(model: Model, covariance: Floats, layer: Ints | slice = slice(None)) -> Floats:
+    """The misfit of each pair of errors in a `covariance` for each `layer`, with variance 1 over the rows."""
+    effects = model.effects[layer]
+    weights = model.precision[layer] @ effects
+    expected, seen = weights.mT @ effects, weights.mT @ covariance @ weights
     own = np.maximum(diagonal(expected), 1e-100)
     return (seen - expected) / np.sqrt(own[:, :, None] * own[:, None, :] + expected**2)

@@ -32,10 +32,10 @@ class Estimates:
     untestable
         The absent entries of which the data say less than the working prior does.
     free_estimate, free_variance
-        What is reported. An edge from a moved variable has its pair's covariance left free, where the data can
-        tell that better than the prior, so that an
-        undetected confounder cannot bias it. The variance includes the mean square by which the other absent
-        entries, and the rival structures, would move the estimate.
+        What is reported. An edge from a moved variable has its pair's covariance left free, where the data
+        can tell that better than the prior, so that an undetected confounder cannot bias it. The variance
+        includes the mean square by which the other absent entries, and the rival structures, would move the
+        estimate.
     covariance
         The sandwich covariance of the structure's entries.
     """

@@ -23,7 +23,7 @@ from .estimates import Estimates
 from .flaws import contradicted, describe_flaws, find_alternatives, find_targets, working_design
 from .mechanisms import observe
 from .observations import Scatters
-from .parameters import Space
+from .parameters import Kind, Space
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise
 from .search import Search
 from .start import NO_SPREAD
@@ -52,6 +52,21 @@ class JointFit:
     estimate: Estimate
     estimates: Estimates
     dispersion: Dispersion
+
+    @property
+    def responses_are_flawed(self) -> bool:
+        """Whether a raw contrast between experiments holds more than the effects of its named targets."""
+        fit = self.estimates.fit
+        kinds = fit.likelihood.layout.kind[fit.entries]
+        return bool(
+            self.dispersion.components.any()
+            or np.isin(kinds, [Kind.OFF_TARGET, Kind.MASK, Kind.RESPONSE]).any()
+        )
+
+    @property
+    def is_flawed(self) -> bool:
+        noise = self.estimates.fit.density.blocks.noise
+        return bool(self.responses_are_flawed or noise.any() or (self.dispersion.scales != 1).any())
 
 
 def fit(

@@ -22,7 +22,8 @@ from .verdicts import q_values
 
 # A flaw is an alternative to a confounder if it loses less deviance than this.
 AS_GOOD = 4.0
-# An intervention contradicts a total effect if it shows less than this share of it, by so many standard errors.
+# An intervention contradicts a total effect if it shows less than this share of it, by so many standard
+# errors.
 SHOWN, PLAINLY = 0.25, 2.5
 
 
@@ -98,7 +99,8 @@ def _setting(fit: Fit, sources: Sources, k: int, j: int) -> tuple[float, float, 
 def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
     """``[j, i]``: moving i alone plainly did not do to j what the model's edges say.
 
-    Either j went the other way, or it hardly moved beyond the shared response. The fit may put that down to a flaw that happened to cancel the effect, which is no ground to report it.
+    Either j went the other way, or it hardly moved beyond the shared response. The fit may put that down to a
+    flaw that happened to cancel the effect, which is no ground to report it.
     """
     observations, model = fit.likelihood.observations, fit.density
     design, responses, n = observations.design, observations.responses, observations.n_variables

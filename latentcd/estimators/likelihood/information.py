@@ -12,7 +12,7 @@ loading of f on j         column j of A   column f of AΛ
 noise in j                unit vector j   unit vector j
 push on j                                                              column j of A   its column
 mask on j                                                              unit vector j   experiment's column
-dose                                                                   A times ℓ       experiment's column
+dose                                                                   A times responseexperiment's column
 ========================  ==============  ===========================  ==============  ===================
 
 A variance counts half. The information of two entries is then the sum over the layers and the responses of

@@ -13,7 +13,7 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...graphs.order import any_product
 from .parameters import Kind, Space
-from .prior import FLAWS, PRESUMPTION, FAMILIES, Prior, reach_of, size_likelihoods, units
+from .prior import FAMILIES, FLAWS, PRESUMPTION, Prior, reach_of, size_likelihoods, units
 from .scoring import Fit, penalty
 
 DEPTH = 4
@@ -168,7 +168,8 @@ class Moves:
         loss = moved**2 / (variance[rival] + widening[seed, rival])
         near = loss < gain[seed] + HOPELESS
         rivals, least = _least(len(lead), seed[near], rival[near], loss[near])
-        # The second entry must earn its place: it gains something, or frees an entry that neither frees alone.
+        # The second entry must earn its place: it gains something, or frees an entry that neither frees
+        # alone.
         net = gain - np.minimum(least - HOPELESS / 2, 0)
         kept = np.r_[np.ones(count, bool), net[count:] > np.maximum(net[first], net[second]) + 2]
         added, slope, step, gain, information, rivals = (

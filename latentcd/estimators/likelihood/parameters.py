@@ -34,7 +34,8 @@ class Kind(IntEnum):
     COEFFICIENT = 10  # of a control, the constant, or the push on a named target
 
 
-# Inputs were chosen as likely causes, so their edges have a prior of their own, after the kinds that are switched.
+# Inputs were chosen as likely causes, so their edges have a prior of their own, after the kinds that are
+# switched.
 FROM_INPUT = int(Kind.RESPONSE)
 
 
@@ -190,8 +191,8 @@ class Space:
     ) -> "Space":
         """`noise` holds the variances of the readings' noise that the user stated, and NaN elsewhere."""
         layout, design, responses = Layout(observations), observations.design, observations.responses
-        space = cls(
-            layout, *np.zeros((2, layout.size), bool), np.zeros(layout.size), loop_cost, ~design.moved
+        nothing = np.zeros(layout.size, bool)
+        space = cls(layout, nothing, nothing.copy(), np.zeros(layout.size), loop_cost, ~design.moved
         )
         allowed, required = layout.blocks(space.allowed), layout.blocks(space.required)
         has_equation, varies = design.free.any(0), ~design.cut.all(0)

@@ -42,10 +42,11 @@ FIRST_WEIGHTS /= FIRST_WEIGHTS.sum(1, keepdims=True)
 IMAGINED_ENTRIES = 4.0
 # A study is presumed free of each of these flaws: its first entry must overcome odds of 20 to 1.
 FLAWS = np.isin(np.arange(len(Kind)), [Kind.NOISE, Kind.OFF_TARGET, Kind.MASK, Kind.RESPONSE])
-# So must each factor, and each bow: an edge from an unmoved variable with a confounder on the same pair, which
-# can mimic any variable that has proportional causes.
+# So must each factor, and each bow: an edge from an unmoved variable with a confounder on the same pair,
+# which can mimic any variable that has proportional causes.
 PRESUMPTION = np.log(20)
-# A factor with fewer members than this explains little that pairs would not, and pays again for each it lacks.
+# A factor with fewer members than this explains little that pairs would not, and pays again for each it
+# lacks.
 FEWEST_MEMBERS = 6
 
 

@@ -46,7 +46,8 @@ def relax(fit: Fit, space: Space, spread: Spread) -> Fit:
         entries, variance = fit.entries[at], fit.covariance.diagonal()[at]
         squares = np.maximum(fit.values[entries] ** 2, 1e-14)
         determined = np.maximum(1 - ridge[entries] * variance, 1e-6)
-        # One step of EM comes first, as it is gentler than MacKay's update on links that stand in for each other.
+        # One step of EM comes first, as it is gentler than MacKay's update on links that stand in for each
+        # other.
         ridge = ridge.copy()
         ridge[entries] = determined / squares if count else 1 / (squares + variance)
         # A link goes once its variance is bound for zero and the fit would not miss it.

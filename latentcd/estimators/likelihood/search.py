@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Ints, Mask
+from ...arrays import Floats, Ints, Mask
 from .dispersion import Dispersion
 from .low_rank import with_factor, with_response, without_factor, without_response
 from .moves import DEPTH, Moves
@@ -36,7 +36,7 @@ class Visited(NamedTuple):
     """A structure that has been fitted, with its plain deviance."""
 
     entries: Ints
-    values: Ints
+    values: Floats
     deviance: float
     evidence: Evidence
 
@@ -101,7 +101,7 @@ class Search:
         log_odds = moves.log_odds(self.prior)
         gainful = min(MOVES_PER_VARIABLE * layout.n_variables, np.count_nonzero(log_odds > WORTHWHILE))
         # Moves are compatible if they bear on different entries, and add entries to different variables.
-        batch, singles, touched = [], [], set[int]()
+        batch, singles, touched = list[Ints](), list[Ints](), set[int]()
         for at in np.argsort(-log_odds)[:gainful].tolist():
             entries, added = moves.switched[at][moves.switched[at] >= 0], moves.switched[at, :2]
             claims = {*moves.rivals[at].tolist(), *(-2 - layout.ends[added[added >= 0]]).ravel().tolist()} - {

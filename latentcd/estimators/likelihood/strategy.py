@@ -113,10 +113,16 @@ def _flawless_equal(best: Search) -> Search | None:
         return None
     space, starts = replace(best.space, allowed=best.space.allowed & ~flaw), []
     if flaw[fit.entries].sum() <= DEPTH:
-        starts.append(feasible(fit.likelihood, fit.structure & ~flaw, np.where(flaw, space.stated, fit.values)))
+        starts.append(
+            feasible(fit.likelihood, fit.structure & ~flaw, np.where(flaw, space.stated, fit.values))
+        )
     if np.isfinite(space.loop_cost) and space.layout.n_variables <= SMALL:
         textbook = textbook_start(best.dispersion, space)
-        if textbook and (start := feasible(fit.likelihood, textbook.structure, textbook.values)).deviance < fit.deviance + 1:
+        if (
+            textbook
+            and (start := feasible(fit.likelihood, textbook.structure, textbook.values)).deviance
+            < fit.deviance + 1
+        ):
             starts.append(start)
     for start in starts:
         search = Search(maximise(start), replace(best.prior, space=space), best.dispersion)
@@ -176,7 +182,8 @@ def _explore(best: Search) -> bool:
         log_odds = moves.log_odds(best.prior) + best.height(origin) - best.height()
         chosen = (moves.switched[:, 0] >= 0) & (moves.switched[:, 2:] >= 0).any(1)
         if origin is peak:
-            # A swap that costs no deviance may lead to an equivalent structure, whatever the prior says of it.
+            # A swap that costs no deviance may lead to an equivalent structure, whatever the prior says of
+            # it.
             level = (
                 chosen
                 & ((moves.switched >= 0).sum(1) == 2)

@@ -1,0 +1,47 @@
+r"""Total effects from the fitted model, for studies whose raw contrasts are biased or too precise.
+
+With :math:`A = (I - B)^{-1}`, setting i moves j by :math:`T_{ji} = A_{ji} / A_{ii}`. Its derivative by the
+edge from m to l is :math:`(A_{jl} - T_{ji} A_{il}) T_{mi}`, from which the delta method gives its variance.
+Where the model has no path, the total effect is that of the absent edge, and has its test.
+"""
+
+import numpy as np
+
+from ...graphs.order import closure
+from ..decisions import decide, enter
+from ..estimate import Status, Tests
+from .estimator import JointFit
+
+
+def modelled_totals(joint: JointFit, alpha: float) -> Tests:
+    """The test of the total effects of every variable that really moved."""
+    estimates, edges, posterior = joint.estimates, joint.estimate.edges, joint.estimate.posterior
+    assert posterior is not None
+    fit, layout, n = estimates.fit, estimates.fit.likelihood.layout, len(edges.status)
+    present, mixing = layout.blocks(fit.structure).edges, fit.density.mixing
+    totals, entries = mixing / mixing.diagonal(), layout.index.edges[present]
+    place, (effect, cause) = np.searchsorted(fit.entries, entries), np.nonzero(present)
+    covariance = estimates.covariance[np.ix_(place, place)] + np.diag(
+        np.maximum(estimates.free_variance - estimates.variance, 0)[entries]
+    )
+    variance = np.zeros((n, n))
+    for i in range(n):
+        gradient = (mixing[:, effect] - np.outer(totals[:, i], mixing[i, effect])) * totals[cause, i]
+        variance[:, i] = np.einsum("je,je->j", gradient @ covariance, gradient)
+    reached = closure(present)
+    estimate = np.where(reached, totals, layout.blocks(estimates.estimate).edges)
+    variance = np.where(reached, variance, layout.blocks(estimates.variance).edges)
+
+    moved = np.zeros(n, bool)
+    moved[[target.variable for target in posterior.targets if target.found]] = True
+    possible = closure(edges.status != Status.EXCLUDED) & ~np.eye(n, dtype=bool)
+    tests = Tests.blank(
+        np.where(possible, np.where(moved, Status.NOT_DETECTED, Status.NOT_MOVED), Status.EXCLUDED)
+    )
+    tests.status[possible & (edges.status == Status.NEVER_FREE)] = Status.NEVER_FREE
+    # A forbidden edge has no test of its own, though other paths are possible.
+    tests.status[(tests.status == Status.NOT_DETECTED) & np.isnan(estimate)] = Status.MEDIATOR
+    at = tests.status == Status.NOT_DETECTED
+    enter(tests, at, estimate[at], variance[at], edges.df[at])
+    decide(tests, alpha)
+    return tests
