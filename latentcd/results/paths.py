@@ -79,17 +79,15 @@ def paths_table(result: "Result", a: int, b: int, most: int) -> pd.DataFrame:
     observed, explained = (part[a, b] for part in covariance_parts(estimate, result.details.covariances))
     own = 0.0 if pairs.status[a, b] == Status.EXCLUDED else pairs.estimate[a, b]
     rest = (explained if np.isfinite(explained) else observed) - sum(value for _, value in others[:most])
-    if len(others) > most or abs(rest) > ROUNDING:
-        parts = {
-            "smaller paths": len(others) > most,
-            "feedback": on_loop(edges != 0).any(),
-            "undetermined links": (
-                estimate.edges.undetermined[kept] | pairs.undetermined[kept] & above
-            ).any(),
-            "undetected links": True,
-            "noise": True,
-        }
-        rows.append((joined(part for part, present in parts.items() if present), "rest", rest, False))
+    parts = {
+        "smaller paths": len(others) > most,
+        "feedback": on_loop(edges != 0).any(),
+        "undetermined links": estimate.edges.undetermined[kept].any() or pairs.undetermined[among].any(),
+    }
+    left_out = [part for part, present in parts.items() if present]
+    # A pair that is never free together has no observed covariance, and so no size for the rest.
+    if len(others) > most or abs(rest) > ROUNDING or (np.isnan(rest) and left_out):
+        rows.append((joined([*left_out, "undetected links", "noise"]), "rest", rest, False))
     if pairs.found[a, b] or not abs(own) <= ROUNDING:
         kind = "confounder" if pairs.found[a, b] else "undetected"
         rows.append(

@@ -106,6 +106,14 @@ def test_undetermined_links_are_never_listed_as_paths():
     assert np.isnan(table.contribution[1])
 
 
+def test_an_input_has_its_paths_unless_they_are_undetermined():
+    model = lcd.LinearSEM({("x", "y"): 0.5, ("x", "z"): 0.4})
+    study = [model.exact(randomized={"x": 2})]
+    assert lcd.discover(study).paths("x", "y").kind.tolist() == ["rest"]
+    known = lcd.discover(study, knowledge=lcd.Knowledge(forbidden=[("y", "z"), ("z", "y")]))
+    assert known.paths("x", "y").set_index("path").contribution.to_dict() == pytest.approx({"x -> y": 2})
+
+
 def test_a_noisy_reading_passes_on_only_its_true_variance():
     model = lcd.LinearSEM({("x", "y"): 0.8, ("y", "z"): 0.7})
     rng, study = np.random.default_rng(0), model.run(singles(model, "shifted"), 20_000, rng=0)
