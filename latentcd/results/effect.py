@@ -32,7 +32,8 @@ class Effect:
     `ci_low` and `ci_high` are the ends of `confidence_set`, and NaN if it is empty. `test` is ``"Wald"``,
     ``"Anderson-Rubin"`` where the instruments are weak, or ``"none"`` for an edge that was ruled out and so
     is zero by assumption, or because every experiment sets `effect`.
-    `decision` is as in `Result.tests`, or ``"ruled out"``.
+    `decision` is as in `Result.tests`, or ``"ruled out"``. `basis` is ``"sparsity"`` unless the design and
+    the knowledge identify the effect.
     """
 
     cause: Name
@@ -46,3 +47,4 @@ class Effect:
     confidence_set: ConfidenceSet
     test: str
     decision: str
+    basis: str = "design"

@@ -200,6 +200,8 @@ class Result(GraphExports):
         i, j = self.pair(cause, effect)
         edges = self.estimate.edges
         status, verdict = edges.status[j, i], tables.decision(edges.status[j, i])
+        posterior = self.estimate.posterior
+        basis = "design" if posterior is None or posterior.edges_by_design[j, i] else "sparsity"
         if status <= Status.AGAINST_ORDER:
             return Effect(
                 cause, effect, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, ConfidenceSet([(0.0, 0.0)]), "none", verdict
@@ -221,6 +223,7 @@ class Result(GraphExports):
             confidence_set=accepted,
             test="Anderson-Rubin" if (j, i) in edges.sets else "Wald",
             decision=verdict,
+            basis=basis,
         )
 
     def paths(self, a: Name, b: Name, *, most: int = 20) -> pd.DataFrame:

@@ -181,7 +181,7 @@ def test_a_rank_that_fails_in_the_data_leaves_confounders_undetermined():
 
 def test_an_unmoved_mediator_is_named_and_the_total_effect_kept():
     model = lcd.LinearSEM({("x", "u"): 0.5, ("u", "y"): 0.8, ("x", "y"): 0.2})
-    result = lcd.discover(model.run_exact([{}, {"randomized": "x"}]))
+    result = lcd.discover(model.run_exact([{}, {"randomized": "x"}]), method="iv")
     with pytest.raises(ValueError, match="'u' may lie between 'x' and 'y'"):
         result.effect("x", "y")
     assert totals(result.total_effects, "estimate") == pytest.approx({("x", "u"): 0.5, ("x", "y"): 0.6})
@@ -189,7 +189,7 @@ def test_an_unmoved_mediator_is_named_and_the_total_effect_kept():
 
 def test_a_descendant_is_no_instrument_for_an_unmoved_cause():
     model = lcd.LinearSEM({("x", "u"): 0.5, ("u", "y"): 0.8, ("y", "d"): 0.7})
-    result = lcd.discover(model.run([{}, *({"randomized": name} for name in "xyd")], 300, rng=0))
+    result = lcd.discover(model.run([{}, *({"randomized": name} for name in "xyd")], 300, rng=0), method="iv")
     with pytest.raises(ValueError, match="no experiment moves 'u'"):
         result.effect("u", "y")
     with pytest.raises(ValueError, match="'u' may lie between"):
@@ -201,7 +201,7 @@ def test_one_experiment_is_one_source_however_many_targets_it_shifts():
     knowledge = lcd.Knowledge(tiers=[["a", "b"], "y"])
     design = [{}, {"shifted": ["a", "b"]}]
     with pytest.raises(ValueError, match="'a' was moved only together with 'b'"):
-        lcd.discover(model.run_exact(design), knowledge=knowledge).effect("a", "y")
+        lcd.discover(model.run_exact(design), knowledge=knowledge, method="iv").effect("a", "y")
     result = lcd.discover(model.run_exact([*design, {"shifted": "b"}]), knowledge=knowledge)
     assert result.effect("a", "y").estimate == pytest.approx(0.5)
 

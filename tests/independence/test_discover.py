@@ -273,5 +273,5 @@ print(lcd.validate("searches"))
 lcd.independence.discover(lcd.LinearSEM({("x", "y"): 1}).exact())
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "1 not checked. Every verdict is the expected one." in run.stdout
+    assert "Not checked: 1." in run.stdout
     assert "ImportError: The search by independence tests needs causal-learn" in run.stderr

@@ -106,14 +106,17 @@ def test_an_undetected_confounder_does_not_bias_the_interval():
     assert sum(each.ci_low <= 0.5 <= each.ci_high for each in effects) >= 25
 
 
-def test_a_shift_that_did_nothing_is_not_made_up_for_by_sparsity():
-    # The edges c -> a -> b alone would fit these data as well.
+def test_a_shift_that_did_nothing_is_named_and_identifies_nothing():
+    # The edges c -> a -> b alone fit these data as well, which only the basis can warn of.
     model = lcd.LinearSEM({("c", "a"): 0.7, ("c", "b"): 0.42}, {("a", "b"): 0.6})
     design = [{}, {"shifted": {"a": 1e-6}}, {"shifted": "b"}, {"shifted": "c"}]
-    for seed in range(5):
-        result = lcd.discover(model.run(design, 500, rng=seed))
-        assert "interventions on 'a' are too weak" in result.estimate.notes[-1]
-        assert result.setup.method == "iv"
+    results = [lcd.discover(model.run(design, 500, rng=seed)) for seed in range(10)]
+    moved = sum(result.targets.query("named").set_index("variable").decision == "found" for result in results)
+    assert moved["a"] <= 2
+    assert moved["b"] == moved["c"] == 10
+    for result in results:
+        assert (result.edges.query("effect == 'b'").basis == "sparsity").all()
+        assert ("c", "a") in edges(result)
 
 
 def test_a_confounder_that_is_wrongly_ruled_out_invents_no_edges():
@@ -133,7 +136,7 @@ def test_a_weak_factor_behind_all_variables_invents_no_edges():
         )
         result = lcd.discover(singles(model, 300, seed))
         false += model.score(result).edges.false
-        assert "faint" in result.estimate.notes[0]
+        assert len(result.hidden_causes()[0].variables) >= 7
     assert false <= 1
 
 
@@ -146,23 +149,10 @@ def test_far_fewer_errors_than_iv():
     assert joint <= iv / 3
 
 
-@pytest.mark.parametrize(
-    ("study", "reason"),
-    [
-        (singles(CHAIN, 5), "spare rows"),
-        (singles(CHAIN, [500, 1, 1, 1, 1], kind="clamped"), "too weak"),
-    ],
-)
-def test_auto_steps_aside_and_says_why(study, reason):
+def test_auto_steps_aside_and_says_why():
+    study, reason = singles(CHAIN, 5), "spare rows"
     result = lcd.discover(study)
     assert result.setup.method == "iv"
     assert reason in str(result.summary())
     with pytest.raises(ValueError, match=reason):
-        lcd.discover(study, method="joint")
-
-
-def test_a_partial_design_is_refused_with_what_is_missing():
-    study = singles(CHAIN, 100)[:-1]
-    assert lcd.discover(study).setup.method == "iv"
-    with pytest.raises(ValueError, match="'d' -> 'a'"):
         lcd.discover(study, method="joint")

@@ -72,13 +72,26 @@ def test_random_models(design, seed, size, degree, confounded, loops):
     [
         thesis_model(),
         lcd.LinearSEM({("x", "y"): 1, ("y", "z"): 1, ("x", "z"): -1}),
-        lcd.LinearSEM({("x", "y"): 0.5, ("y", "z"): 0.5}, {("x", "y"): -0.5}),
         lcd.LinearSEM({("x", "y"): 0.5, ("y", "x"): -0.5, ("y", "z"): 1e-3}),
     ],
-    ids=["thesis", "cancelling paths", "edge cancels confounder", "cancelling loop"],
+    ids=["thesis", "cancelling paths", "cancelling loop"],
 )
 def test_awkward_models(design, model):
     assert_recovered(model, model.run_exact(DESIGNS[design](model.variables)))
+
+
+@every_design
+def test_an_edge_that_its_confounder_cancels(design):
+    model = lcd.LinearSEM({("x", "y"): 0.5, ("y", "z"): 0.5}, {("x", "y"): -0.5})
+    study = model.run_exact(DESIGNS[design](model.variables))
+    if design not in ("shifted", "instruments", "correlated instruments"):
+        assert_recovered(model, study)
+        return
+    # Unless x is cut from its causes, these are the very moments of a push on x that also hits y.
+    result = lcd.discover(study)
+    assert result.targets.query("not named").variable.tolist() == ["y"]
+    assert result.edges[["cause", "effect"]].values.tolist() == [["y", "z"]]
+    assert model.score(lcd.discover(study, method="iv")).perfect
 
 
 @pytest.mark.parametrize(("size", "degree", "pairs"), [(20, 19, 190), (40, 3, 20), (32, 31, 0)])

@@ -57,7 +57,7 @@ def test_a_failed_check_comes_before_the_findings(tmp_path):
     study = [
         model.sample(300, rng=k, **role) for k, (model, role) in enumerate(zip(models, roles, strict=True))
     ]
-    text = Page(lcd.discover(study), tmp_path).text
+    text = Page(lcd.discover(study, method="iv"), tmp_path).text
     assert text.index("does not fit") < text.index("direct effect")
 
 

@@ -57,7 +57,7 @@ def test_a_variable_off_limits_is_never_a_target_and_the_plan_says_what_that_cos
     plan = lcd.plan(5, kind, off_limits="x3")
     assert all("x3" not in targets for targets in plan.targets)
     study = model.run_exact(plan)
-    result = lcd.discover(study, knowledge=lcd.Knowledge(acyclic=False))
+    result = lcd.discover(study, knowledge=lcd.Knowledge(acyclic=False), method="iv")
     assert questions(result.undetermined) == questions(plan.undetermined)
     assert ("edge", "x3", "x1") in questions(plan.undetermined)
     assert lcd.discover(study, ["x1", "x2", "x4", "x5"]).undetermined.empty

@@ -21,8 +21,10 @@ from .strategy import connected_parts
 
 # Rivals with lower odds than this are not worth checking for being made of smaller ones.
 SLIGHT = 0.01
-# Two structures fit alike if their deviances differ by less than this, the tolerance of two rough fits.
-ALIKE = 0.1
+# The 5% point of chi-square on one degree of freedom. Two structures fit alike if their deviances differ by
+# less. They are equivalent if, besides, an entry of one could be a whole standard unit in the other at no
+# more.
+BY_CHANCE = 3.84
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,14 @@ class Rivals:
         peak, layout, moves = search.fit, search.space.layout, search.moves
         search.height()
         own = search.visited[peak.entries.tobytes()]
+        flat = np.zeros(layout.size, bool)
+        flat[moves.additions.candidates] = moves.additions.information < BY_CHANCE
         exact: dict[frozenset[int], tuple[float, bool]] = {}
         for each in search.visited.values():
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)
             differing = np.setxor1d(each.entries, peak.entries, assume_unique=True)
-            alike = len(each.entries) == len(peak.entries) and abs(each.deviance - own.deviance) < ALIKE
+            alike = len(each.entries) == len(peak.entries) and abs(each.deviance - own.deviance) < BY_CHANCE
+            alike &= flat[differing].any()
             alike &= each.evidence.cost(search.space) <= own.evidence.cost(search.space)
             if len(differing) and (log_odds < np.log(SLIGHT) or len(connected_parts(layout, differing)) == 1):
                 exact[frozenset(differing.tolist())] = log_odds, alike
@@ -102,16 +107,22 @@ class Rivals:
         return linked + linked.T
 
     @cached_property
-    def disagreement(self) -> Floats:
-        """The mean square by which the rivals that were fitted, and have an entry, put it elsewhere."""
-        search, peak = self.search, self.search.fit
-        squares = np.zeros(len(peak.values))
+    def fitted(self) -> list[tuple[float, Floats]]:
+        """The probability and the values of each notable rival that was fitted, and lacks an entry of the peak."""
+        search, peak, rivals = self.search, self.search.fit, []
         for row, odds in zip(self.switched[self.odds > SLIGHT], self.odds[self.odds > SLIGHT], strict=True):
             rival = search.visited.get(np.flatnonzero(search.switched(peak, row)).tobytes())
             if rival is not None and peak.structure[row[row >= 0]].any():
-                gap = (rival.values - peak.values[rival.entries]) ** 2 * peak.structure[rival.entries]
-                squares[rival.entries] += odds / self._total[row[row >= 0]].max() * gap
-        return squares
+                rivals.append((odds / self._total[row[row >= 0]].max(), rival.all_values(peak)))
+        return rivals
+
+    @cached_property
+    def disagreement(self) -> Floats:
+        """The mean square by which those of the `fitted` rivals that have an entry put it elsewhere."""
+        peak = self.search.fit.values
+        return sum(
+            (chance * (values - peak) ** 2 * (values != 0) for chance, values in self.fitted), 0 * peak
+        )
 
     @cached_property
     def equivocal(self) -> Mask:

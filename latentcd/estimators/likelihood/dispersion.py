@@ -23,12 +23,15 @@ from .density import Likelihood, Model, diagonal, masked_inverse
 from .design_effects import DesignEffects
 from .observations import Observations
 from .parameters import Layout
+from .prior import PRESUMPTION
 from .scoring import Fit
 
-# The τ, in standard deviations of the readings, and the κ that a search begins with.
+# The τ, in standard deviations of the readings, and the κ that a search begins with: their prior mean.
 FIRST_SPREAD = 0.15
 # Slopes that vary by more than this share are no one edge, and would let an edge excuse any response.
 MOST_SLOPES = 0.3
+# With fewer degrees of freedom, a variance cannot be told from one or two effects.
+FEWEST_DF = 2.0
 # The level of the test that each term must pass.
 LEVEL = 0.01
 # No moment counts as coming from more rows than this, or rounding would decide between equal fits.
@@ -77,7 +80,7 @@ class Dispersion:
         observations, layers = self.observations, self.observations.layers
         covariance = self.sampling(model)
         if self.components.any():
-            covariance += np.tensordot(self.components, self._derivatives(model), 1)
+            covariance += self.between(model)
         precision, log_det = masked_inverse(covariance, layers.both_observed[observations.response_layer])
         pooled, blur = self._pooled()
         rows = np.minimum(observations.layer_df / self.effects.covariances, MOST_ROWS)
@@ -104,6 +107,17 @@ class Dispersion:
             directions = model.effects[layer][:, observations.layers.rewired[layer]]
             covariance[s] += VAGUE * directions @ directions.T
         return covariance
+
+    def between(self, model: Model) -> Floats:
+        """Responses x N x N: the part of C that comes from the experiments."""
+        return np.tensordot(self.components, self._derivatives(model), 1)
+
+    @property
+    def cost(self) -> float:
+        """The log odds against τ and κ. Each is presumed absent, and otherwise has an exponential prior."""
+        return float(
+            PRESUMPTION * np.count_nonzero(self.components) + np.sqrt(self.components).sum() / FIRST_SPREAD
+        )
 
     def _derivatives(self, model: Model) -> Floats:
         """2 x responses x N x N: those of C by τ² and by κ²."""
@@ -142,7 +156,7 @@ class Dispersion:
         # Each component's quadratic form: its degrees of freedom, and its mean from sampling noise alone.
         df = np.nan_to_num(ratio(expected**2, information.diagonal()), posinf=0)
         sampled = np.einsum("csij,sji->c", projected, precision @ self.sampling(model))
-        shown = (df > 0.5) & (sampled > 0)
+        shown = (df > FEWEST_DF) & (sampled > 0)
         while len(at := np.flatnonzero(shown)):
             estimates = np.zeros(2)
             estimates[at] = np.linalg.lstsq(information[np.ix_(at, at)], target[at])[0]

@@ -47,6 +47,7 @@ class Estimates:
     free_estimate: Floats
     free_variance: Floats
     covariance: Floats
+    rivals: Rivals
 
     @classmethod
     def of(cls, fit: Fit, rivals: Rivals, sources: Sources) -> "Estimates":
@@ -92,7 +93,7 @@ class Estimates:
                 )
             free_estimate[edge] = estimate[edge] * fit.structure[edge] + shift
         free_variance += rivals.disagreement
-        return cls(fit, estimate, variance, untestable, free_estimate, free_variance, covariance)
+        return cls(fit, estimate, variance, untestable, free_estimate, free_variance, covariance, rivals)
 
     def omega(self) -> tuple[Floats, Floats, Floats]:
         """N x N, for the pairs: Ω, the variance that tests it, and the variance that is reported.

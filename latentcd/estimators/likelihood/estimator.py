@@ -23,7 +23,7 @@ from .estimates import Estimates
 from .flaws import contradicted, describe_flaws, find_alternatives, find_targets, working_design
 from .mechanisms import observe
 from .observations import Scatters
-from .parameters import Kind, Space
+from .parameters import Space
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise
 from .search import Search
 from .start import NO_SPREAD
@@ -56,12 +56,13 @@ class JointFit:
     @property
     def responses_are_flawed(self) -> bool:
         """Whether a raw contrast between experiments holds more than the effects of its named targets."""
-        fit = self.estimates.fit
-        kinds = fit.likelihood.layout.kind[fit.entries]
-        return bool(
-            self.dispersion.components.any()
-            or np.isin(kinds, [Kind.OFF_TARGET, Kind.MASK, Kind.RESPONSE]).any()
+        assert self.estimate.posterior is not None
+        flaws, unknown = self.estimate.posterior.flaws, self.dispersion.observations.design.unknown
+        hits = (
+            each.masked or not (each.named or unknown[each.experiment])
+            for each in self.estimate.posterior.targets
         )
+        return bool(flaws.batch or flaws.slopes or flaws.response.any() or any(hits))
 
     @property
     def is_flawed(self) -> bool:

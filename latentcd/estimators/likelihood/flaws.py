@@ -22,6 +22,8 @@ from .verdicts import q_values
 
 # A flaw is an alternative to a confounder if it loses less deviance than this.
 AS_GOOD = 4.0
+# The first-stage F below which an intervention is weak (Staiger and Stock 1997).
+STRONG = 10.0
 # An intervention contradicts a total effect if it shows less than this share of it, by so many standard
 # errors.
 SHOWN, PLAINLY = 0.25, 2.5
@@ -36,7 +38,7 @@ def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: 
     )
     error = np.sqrt(variance.pushes)
     p_values = two_sided(ratio(estimate.pushes, error), np.inf)
-    hidden = probability.masks > 0.5
+    hidden = probability.masks >= 1 - alpha
     masked = set(
         zip(
             responses.experiment[layout.masked_response[hidden]].tolist(),
@@ -127,11 +129,12 @@ def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
 def working_design(design: Design, targets: list[Target], recorded: Mask) -> Design:
     """The design as it turned out, for deciding what is identified without appeal to sparsity.
 
-    An intervention that failed is none, and an off-target shift is one more target. An experiment tells
-    nothing, as if it had shifted every variable, if its targets are unknown, if it lacks a variable, or if
-    something that it set had an unnamed effect.
+    An intervention that failed or is weak is none, and an off-target shift is one more target. An experiment
+    tells nothing, as if it had shifted every variable, if its targets are unknown, if it lacks a variable, or
+    if something that it set had an unnamed effect.
     """
-    worked, void = design_that_worked(design, targets), design.unknown | ~recorded.all(1)
+    strong = [replace(each, found=each.estimate**2 >= STRONG * each.std_error**2) for each in targets]
+    worked, void = design_that_worked(design, strong), design.unknown | ~recorded.all(1)
     shifted = worked.shifted.copy()
     for target in (each for each in targets if not each.named):
         shifted[target.experiment, target.variable] = True

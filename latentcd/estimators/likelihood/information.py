@@ -185,7 +185,7 @@ def _chunks(places: Ints, size: int) -> list[Ints]:
 
 
 def invert(information: Floats) -> tuple[Floats, float]:
-    """The inverse of a positive semi-definite matrix, damped just enough to exist, and its log determinant."""
+    """The inverse and log determinant of a semi-definite matrix, damped just enough to have them."""
     scale = 1 / np.sqrt(np.maximum(abs(information.diagonal()), DAMPING))
     scaled = information * scale[:, None] * scale
     for damping in DAMPING * 100.0 ** np.arange(8):

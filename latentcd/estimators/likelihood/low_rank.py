@@ -79,7 +79,7 @@ def with_factor(fit: Fit, space: Space) -> Fit | None:
 
 
 def without_factor(fit: Fit, space: Space) -> Fit | None:
-    """The fit with covariances in place of a factor, if some factor's plain pairs are fewer than its loadings."""
+    """The fit with covariances in place of a factor, if its plain pairs are no more than its loadings."""
     layout = space.layout
     structure, values = fit.structure.copy(), fit.values.copy()
     present, blocks, sd = layout.blocks(structure), layout.blocks(values), error_sd(fit)

@@ -269,7 +269,7 @@ class Moves:
         return PRESUMPTION * (change + self._new_bows())
 
     def _new_bows(self) -> Floats:
-        """How many more bows each move leaves: x y grows by x Δy + y Δx + Δx Δy for an edge x and covariance y."""
+        """The bows that each move adds. For an edge x and a covariance y, xy grows by xΔy + yΔx + ΔxΔy."""
         (edges, pairs), structure = self.space.bows, self.fit.structure
         if not len(edges):
             return np.zeros(len(self.switched))
@@ -333,7 +333,7 @@ class Moves:
 
 
 def _least(count: int, row: Ints, column: Ints, value: Floats) -> tuple[Ints, Floats]:
-    """For each row of a sparse table: the columns of its `DEPTH` least values (or -1), and the least value."""
+    """Per row of a sparse table: the columns of its `DEPTH` least values (or -1), and the least."""
     order = np.lexsort((value, row))
     row, column, value = row[order], column[order], value[order]
     rank = np.arange(len(row)) - np.searchsorted(row, row)

@@ -203,7 +203,7 @@ class Responses:
 
 @dataclass(frozen=True)
 class Observations:
-    """All that the likelihood takes from the data. `scatters.df` is zero for a covariance that is not used."""
+    """All that the likelihood takes from the data. `scatters.df` is zero for an unused covariance."""
 
     design: Design
     scatters: Scatters

@@ -192,8 +192,7 @@ class Space:
         """`noise` holds the variances of the readings' noise that the user stated, and NaN elsewhere."""
         layout, design, responses = Layout(observations), observations.design, observations.responses
         nothing = np.zeros(layout.size, bool)
-        space = cls(layout, nothing, nothing.copy(), np.zeros(layout.size), loop_cost, ~design.moved
-        )
+        space = cls(layout, nothing, nothing.copy(), np.zeros(layout.size), loop_cost, ~design.moved)
         allowed, required = layout.blocks(space.allowed), layout.blocks(space.required)
         has_equation, varies = design.free.any(0), ~design.cut.all(0)
         allowed.edges[:] = constraints.allowed & has_equation[:, None]

@@ -70,7 +70,7 @@ class Prior:
         present, absent = _imagined(self.space)
         entries = counts.sum(1)
         # Readings are made alike, so once a few are seen to be noisy, so are most of the others.
-        present[Kind.NOISE] += max(entries[Kind.NOISE] - 1, 0) * 2
+        present[Kind.NOISE] += max(entries[Kind.NOISE] - 1, 0)
         rate = (np.minimum(entries, possible) + present) / (possible + present + absent)
         weights = (counts + IMAGINED_ENTRIES * FIRST_WEIGHTS) / (entries + IMAGINED_ENTRIES)[:, None]
         return Prior(self.space, rate, weights)

@@ -44,8 +44,9 @@ def meat(fit: Fit, dispersion: Dispersion, sources: Sources, entries: Ints) -> F
     per_df = likelihood.counts / np.maximum(observations.layer_df, 1)
     from_rows = np.bincount(layers.of_experiment, share * observations.scatters.df) * per_df
     counts = likelihood.counts - from_rows * (1 - likelihood.counts * dispersion.straying * layers.strays)
-    sampled = likelihood.precision @ dispersion.sampling(model) @ likelihood.precision
-    precision = likelihood.precision - share[observations.responses.experiment, None, None] * sampled
+    of_response = share[observations.responses.experiment, None, None]
+    between = likelihood.precision @ dispersion.between(model) @ likelihood.precision
+    precision = (1 - of_response) * likelihood.precision + of_response * between
     total = Information(model, np.maximum(counts, 0), precision).between(entries, entries)
     total[np.diag_indices(len(entries))] += fit.stiffness(entries)
 

@@ -9,7 +9,7 @@ from ...arrays import Floats, Ints, Mask
 from .dispersion import Dispersion
 from .low_rank import with_factor, with_response, without_factor, without_response
 from .moves import DEPTH, Moves
-from .prior import PRESUMPTION, Evidence, Prior
+from .prior import Evidence, Prior
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
 
 MOST_SWEEPS = 60
@@ -40,6 +40,12 @@ class Visited(NamedTuple):
     deviance: float
     evidence: Evidence
 
+    def all_values(self, other: Fit) -> Floats:
+        """The whole vector of parameters. Those that are never estimated are taken from another fit."""
+        values = other.values * ~other.structure
+        values[self.entries] = self.values
+        return values
+
 
 class Search:
     """Climbs by many compatible moves at a time, each kept only if the exact fit confirms it.
@@ -66,8 +72,7 @@ class Search:
         if (key := fit.entries.tobytes()) not in self.visited:
             evidence = Evidence.of(fit, self.space)
             self.visited[key] = Visited(fit.entries, fit.values[fit.entries], fit.density.deviance, evidence)
-        presumed = PRESUMPTION * np.count_nonzero(self.dispersion.components)
-        return self.visited[key].evidence.log_posterior(prior or self.prior) - presumed
+        return self.visited[key].evidence.log_posterior(prior or self.prior) - self.dispersion.cost
 
     def lead_over(self, other: "Search") -> float:
         """The log odds of this search's structure against another's, as the mean under the two priors."""

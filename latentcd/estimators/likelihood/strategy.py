@@ -70,7 +70,7 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
 
 
 def _challenge(peaks: list[Search], start: Fit | None, dispersion: Dispersion) -> bool:
-    """Add the peak above `start` to `peaks`, first if it is the best; whether it is within a move of the best."""
+    """Add the peak above `start`, in front if it is the best; whether it is within a move of the best."""
     if start is None:
         return False
     best = peaks[0]
@@ -214,13 +214,8 @@ def _explore(best: Search) -> bool:
         if not rivals or len(explored) > MOST_EXPLORED * effort:
             return False
         explored.add(key := max(rivals, key=heights.__getitem__))
-        structure, values = np.zeros(layout.size, bool), peak.values * ~peak.structure
-        values[layout.kind == Kind.VARIANCE] = 1
-        structure[best.visited[key].entries], values[best.visited[key].entries] = (
-            True,
-            best.visited[key].values,
-        )
-        origin = maximise(feasible(peak.likelihood, structure, values))
+        structure = np.isin(np.arange(layout.size), best.visited[key].entries)
+        origin = maximise(feasible(peak.likelihood, structure, best.visited[key].all_values(peak)))
         moves = Moves(origin, best.space)
 
 

@@ -2,7 +2,8 @@ r"""Total effects from the fitted model, for studies whose raw contrasts are bia
 
 With :math:`A = (I - B)^{-1}`, setting i moves j by :math:`T_{ji} = A_{ji} / A_{ii}`. Its derivative by the
 edge from m to l is :math:`(A_{jl} - T_{ji} A_{il}) T_{mi}`, from which the delta method gives its variance.
-Where the model has no path, the total effect is that of the absent edge, and has its test.
+Where the model has no path, the total effect is that of the absent edge, and has its test. The variance also
+holds the mean square by which rival structures differ.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     totals, entries = mixing / mixing.diagonal(), layout.index.edges[present]
     place, (effect, cause) = np.searchsorted(fit.entries, entries), np.nonzero(present)
     covariance = estimates.covariance[np.ix_(place, place)] + np.diag(
-        np.maximum(estimates.free_variance - estimates.variance, 0)[entries]
+        np.maximum(estimates.free_variance - estimates.variance - estimates.rivals.disagreement, 0)[entries]
     )
     variance = np.zeros((n, n))
     for i in range(n):
@@ -31,6 +32,9 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     reached = closure(present)
     estimate = np.where(reached, totals, layout.blocks(estimates.estimate).edges)
     variance = np.where(reached, variance, layout.blocks(estimates.variance).edges)
+    for chance, values in estimates.rivals.fitted:
+        other = np.linalg.inv(np.eye(n) - layout.blocks(values).edges)
+        variance += chance * (other / other.diagonal() - totals) ** 2
 
     moved = np.zeros(n, bool)
     moved[[target.variable for target in posterior.targets if target.found]] = True

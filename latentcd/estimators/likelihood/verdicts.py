@@ -96,7 +96,10 @@ class Verdicts:
             (self.pairs, self.pair_probability, _both_ways(equivocal.covariances)),
         ):
             doubtful = unexplained & (chance >= PLAUSIBLE) | guess & (self.linked > 0.5)
-            tests.status[doubtful & (tests.status == Status.NOT_DETECTED)] = Status.AMBIGUOUS
+            doubtful &= tests.status == Status.NOT_DETECTED
+            tests.status[doubtful] = Status.AMBIGUOUS
+            # Equivalent structures leave the size wholly open.
+            tests.std_error[doubtful & guess] = np.inf
 
     def withdraw(self, edges: Mask) -> None:
         """Leave undetermined those of the `edges` that were found."""
