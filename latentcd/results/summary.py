@@ -217,6 +217,7 @@ def _diagnostics(result: "Result") -> list[Section]:
                 lines.append(f"{name}: {row.statistic:.4g} (standard error {error}).")
                 if (
                     row.test == "IV estimate"
+                    and result.pair(effect, row.cause) in result.estimate.edges.sets
                     and (found := result.effect(row.cause, effect)).test == "Anderson-Rubin"
                 ):
                     lines.append(

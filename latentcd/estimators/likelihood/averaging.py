@@ -108,7 +108,7 @@ class Rivals:
 
     @cached_property
     def fitted(self) -> list[tuple[float, Floats]]:
-        """The probability and the values of each notable rival that was fitted, and lacks an entry of the peak."""
+        """The probability and values of each notable fitted rival that lacks an entry of the peak."""
         search, peak, rivals = self.search, self.search.fit, []
         for row, odds in zip(self.switched[self.odds > SLIGHT], self.odds[self.odds > SLIGHT], strict=True):
             rival = search.visited.get(np.flatnonzero(search.switched(peak, row)).tobytes())

@@ -17,10 +17,11 @@ from ..choice import joint_obstacle
 from ..estimate import Estimate, Posterior, Status
 from ..identification import Identification, identify, with_inputs
 from .averaging import Rivals
+from .contrasts import Contrasts
 from .design_effects import design_effects
 from .dispersion import Dispersion
 from .estimates import Estimates
-from .flaws import contradicted, describe_flaws, find_alternatives, find_targets, working_design
+from .flaws import describe_flaws, find_alternatives, find_targets, working_design
 from .mechanisms import observe
 from .observations import Scatters
 from .parameters import Space
@@ -117,7 +118,7 @@ def fit(
     verdicts = Verdicts(
         estimates, rivals, plan, constraints, np.clip(observations.together, 1, clusters), alpha
     )
-    verdicts.withdraw(contradicted(final, search.dispersion) & ~constraints.required)
+    verdicts.withdraw(Contrasts(final, search.dispersion).contradicted() & ~constraints.required)
     factors = final.density.blocks.loadings.any(0)
     loadings, errors = (
         layout.blocks(each).loadings[:, factors] for each in (final.values, np.sqrt(estimates.variance))

@@ -8,11 +8,10 @@ from ...arrays import Floats, Mask
 from ...inference.multiplicity import adjust
 from ...inference.wald import ratio, two_sided
 from ...study.design import Design
-from ...study.sources import Role, Sources
+from ...study.sources import Sources
 from ..estimate import Alternative, Flaws, Target
 from ..identification import design_that_worked
 from .averaging import Rivals
-from .density import diagonal
 from .dispersion import Dispersion
 from .estimates import Estimates
 from .parameters import Kind, Space
@@ -24,9 +23,6 @@ from .verdicts import q_values
 AS_GOOD = 4.0
 # The first-stage F below which an intervention is weak (Staiger and Stock 1997).
 STRONG = 10.0
-# An intervention contradicts a total effect if it shows less than this share of it, by so many standard
-# errors.
-SHOWN, PLAINLY = 0.25, 2.5
 
 
 def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: float) -> list[Target]:
@@ -96,34 +92,6 @@ def _setting(fit: Fit, sources: Sources, k: int, j: int) -> tuple[float, float, 
     gap = block.mean[j] - np.average(means[usual], weights=sources.weights[usual])
     error = np.sqrt(fit.likelihood.observations.scatters.pooled[j, j] / sources.sizes[usual].sum())
     return float(gap), float(error), float(two_sided(ratio(gap, error), np.inf))
-
-
-def contradicted(fit: Fit, dispersion: Dispersion) -> Mask:
-    """``[j, i]``: moving i alone plainly did not do to j what the model's edges say.
-
-    Either j went the other way, or it hardly moved beyond the shared response. The fit may put that down to a
-    flaw that happened to cancel the effect, which is no ground to report it.
-    """
-    observations, model = fit.likelihood.observations, fit.density
-    design, responses, n = observations.design, observations.responses, observations.n_variables
-    targets = ~design.free | design.pushed
-    alone = ((targets.sum(1) == 1) & ~design.unknown)[responses.experiment] & (responses.role != Role.CONTROL)
-    cause, shared = targets.argmax(1)[responses.experiment], responses.owner < 0
-    usual = responses.exogenous[:, shared] @ (model.mixing @ model.blocks.pushes[:, shared]).T
-    moved = alone * (model.regressors[:, :n] - usual)[np.arange(len(cause)), cause]
-    seen = observations.scatters.observed[responses.experiment]
-    noise = diagonal(dispersion.sampling(model)) + dispersion.components[0] * responses.constant[:, None] ** 2
-    weights = seen * moved[:, None] / np.where(seen, noise, 1)
-    by_cause = cause == np.arange(n)[:, None]
-    information = (by_cause @ (weights * moved[:, None])).T
-    stress = model.regressors[:, -1:] * (model.effects @ model.blocks.response)[observations.response_layer]
-    raw, net = (
-        ratio((by_cause @ (weights * (responses.values - usual - less))).T, information)
-        for less in (0, stress)
-    )
-    predicted, precision = model.mixing / model.mixing.diagonal(), np.sqrt(information)
-    opposite = raw * np.sign(predicted) * precision < -PLAINLY
-    return opposite | (ratio(net, predicted) < SHOWN) & (abs(net - predicted) * precision > PLAINLY)
 
 
 def working_design(design: Design, targets: list[Target], recorded: Mask) -> Design:

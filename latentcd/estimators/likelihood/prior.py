@@ -121,7 +121,10 @@ def size_likelihoods(kind: Ints, estimate: Floats, variance: Floats, unit: Float
     tail[kind == Kind.NOISE] = np.exp(-0.5 * np.minimum(np.minimum(size, 0) ** 2 / variance, 200))[
         kind == Kind.NOISE
     ]
-    return np.hstack([bumps / (2 * np.sqrt(spread)), tail]) * unit[:, None]
+    # A correlation r has the further factor 1 - r², which keeps two errors from becoming one. It is left
+    # out where the estimate says next to nothing.
+    least = np.where(variance < 0.1, size, 0) * (kind == Kind.COVARIANCE)[:, None]
+    return np.hstack([bumps / (2 * np.sqrt(spread)), tail]) * unit[:, None] * np.maximum(1 - least**2, 1e-4)
 
 
 def reach_of(edges: Mask) -> Mask:

@@ -9,8 +9,10 @@ holds the mean square by which rival structures differ.
 import numpy as np
 
 from ...graphs.order import closure
+from ...inference.wald import t_critical
 from ..decisions import decide, enter
 from ..estimate import Status, Tests
+from .contrasts import Contrasts
 from .estimator import JointFit
 
 
@@ -35,6 +37,9 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     for chance, values in estimates.rivals.fitted:
         other = np.linalg.inv(np.eye(n) - layout.blocks(values).edges)
         variance += chance * (other / other.diagonal() - totals) ** 2
+    # Only sparsity tells a hit from an effect, unless a replicate lacks it. So the interval takes in both.
+    disputed = Contrasts(fit, joint.dispersion).put_down_to_hits()
+    variance = (np.sqrt(variance) + disputed / t_critical(alpha, np.inf)) ** 2
 
     moved = np.zeros(n, bool)
     moved[[target.variable for target in posterior.targets if target.found]] = True
