@@ -25,6 +25,8 @@ SLIGHT = 0.01
 # less. They are equivalent if, besides, an entry of one could be a whole standard unit in the other at no
 # more.
 BY_CHANCE = 3.84
+# Hidden causes are rare in a study whose settled links give an edge these odds against one.
+RARE = 4.0
 
 
 @dataclass(frozen=True)
@@ -128,11 +130,19 @@ class Rivals:
     def equivocal(self) -> Mask:
         """The entries on which the peak differs from an equivalent structure of edges and confounders.
 
-        Only the prior could choose between those, and that would be a guess.
+        Only the prior could choose between those, and that would be a guess. There is one exception. Where
+        the study's other links show hidden causes to be rare, that is evidence against a rival with more.
         """
-        layout = self.search.space.layout
-        links = np.append(layout.kind <= Kind.COVARIANCE, True)[self.switched].all(1)
-        return spread_over(self.switched, self.alike & links, layout.size) > 0
+        layout, structure = self.search.space.layout, self.search.fit.structure
+        kinds = np.append(layout.kind, -1)[self.switched]
+        equivalent = self.alike & (kinds <= Kind.COVARIANCE).all(1)
+        settled = structure & (spread_over(self.switched, equivalent, layout.size) == 0)
+        edges, pairs, loadings = np.bincount(layout.kind[settled], minlength=len(Kind))[: Kind.NOISE]
+        # The odds of an edge in a given direction against a confounder, by Jeffreys's rule.
+        if (edges / 2 + 0.5) / (pairs + loadings + 0.5) >= RARE:
+            sign = np.append(np.where(structure, -1, 1), 0)[self.switched]
+            equivalent &= (sign * (kinds == Kind.COVARIANCE)).sum(1) <= 0
+        return spread_over(self.switched, equivalent, layout.size) > 0
 
 
 def _without_products(switched: Ints, odds: Floats) -> Floats:

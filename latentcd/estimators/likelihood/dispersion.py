@@ -75,6 +75,12 @@ class Dispersion:
             np.ones(len(observations.scatters.df)),
         )
 
+    @property
+    def lenient(self) -> "Dispersion":
+        """This one, with batch offsets at least as large as a search begins with."""
+        least = FIRST_SPREAD**2 * self.observations.responses.constant.any()
+        return replace(self, components=np.maximum(self.components, [least, 0]))
+
     def likelihood(self, model: Model) -> Likelihood:
         """The observations, weighted as they should be if `model` is right."""
         observations, layers = self.observations, self.observations.layers
@@ -222,7 +228,12 @@ def fitted_covariance(fit: Fit) -> Floats:
     """Responses x N x N: the covariance of each fitted response."""
     moving = fit.likelihood.layout.column[fit.entries] >= 0
     jacobian = fit.information.jacobian(fit.entries[moving])
-    return jacobian @ fit.covariance[np.ix_(moving, moving)] @ jacobian.mT
+    carried = (
+        jacobian.reshape(-1, moving.sum()) @ fit.covariance[np.ix_(moving, moving)]
+        if moving.any()
+        else jacobian
+    )
+    return carried.reshape(jacobian.shape) @ jacobian.mT
 
 
 def error_residuals(model: Model, covariance: Floats, layer: Ints | slice = slice(None)) -> Floats:

@@ -112,17 +112,21 @@ class Information:
     def _add_responses(self, matrix: Floats, left: Ints, right: Ints) -> None:
         products, regressors, n = self._of_responses, self.regressors, self.layout.n_variables
         w, column = self.vectors.w[right], self.layout.column[right]
-        slopes, others = np.flatnonzero((w >= 0) & (w < n)), np.flatnonzero(w >= n)
+        if not len(regressors):
+            return
+        # A column that bears on one response only, as those of masks and doses do, needs no sum.
+        lone = np.count_nonzero(regressors, axis=0)[column] <= 1
+        slopes, others = np.flatnonzero((w >= 0) & ~lone), np.flatnonzero((w >= 0) & lone)
         used, place = np.unique(column[slopes], return_inverse=True)
         place, used = w[slopes] * len(used) + place, regressors[:, used]
-        # A mask or a dose bears on one response only.
-        only = abs(regressors[:, column[others]]).argmax(0) if len(others) else others
+        only = abs(regressors).argmax(0)[column[others]]
+        within, factor = only * products.shape[2] + w[others], regressors[only, column[others]]
         for at in _chunks(self.vectors.w[left], n * max(len(regressors), used.shape[1])):
             ours = products[self.vectors.w[left[at]]]
             ours *= regressors.T[self.layout.column[left[at]], :, None]
             part = np.zeros((len(at), len(right)))
             part[:, slopes] = (ours[:, :, :n].mT @ used).reshape(len(at), -1).take(place, 1)
-            part[:, others] = ours[:, only, w[others]] * regressors[only, column[others]]
+            part[:, others] = ours.reshape(len(at), -1).take(within, 1) * factor
             matrix[at] += part
 
     def paired(self, left: Ints, right: Ints) -> Floats:
@@ -155,7 +159,9 @@ class Information:
     def jacobian(self, entries: Ints) -> Floats:
         """Responses x N x entries: the derivative of each response's mean."""
         vectors, w = _with_units(self._mean_vectors()), self.vectors.w[entries]
-        return vectors[:, :, w] * (self.regressors[:, self.layout.column[entries]] * (w >= 0))[:, None, :]
+        return (
+            vectors.take(w, 2) * (self.regressors.take(self.layout.column[entries], 1) * (w >= 0))[:, None, :]
+        )
 
 
 def _with_units(vectors: Floats) -> Floats:

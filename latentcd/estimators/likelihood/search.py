@@ -9,6 +9,7 @@ from ...arrays import Floats, Ints, Mask
 from .dispersion import Dispersion
 from .low_rank import with_factor, with_response, without_factor, without_response
 from .moves import DEPTH, Moves
+from .parameters import Kind
 from .prior import Evidence, Prior
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
 
@@ -65,6 +66,12 @@ class Search:
         if self._moves is None or self._moves.fit is not self.fit:
             self._moves = Moves(self.fit, self.space)
         return self._moves
+
+    @property
+    def has_unexplained_responses(self) -> bool:
+        """Whether the responses need offsets, or several unnamed pushes, beside the edges."""
+        hits = np.count_nonzero(self.space.layout.kind[self.fit.entries] == Kind.OFF_TARGET)
+        return bool(self.dispersion.components.any() or hits > 1)
 
     def height(self, fit: Fit | None = None, prior: Prior | None = None) -> float:
         """The log posterior of a fit under the present weights; by default, of the search's own."""
@@ -126,7 +133,7 @@ class Search:
         for _ in range(MOST_TURNS):
             self.climb()
             self.prior = self.moves.learn(self.prior)
-            self.settled = not (self._change_rank() | self._reweigh(comparable)) and not self.climb()
+            self.settled = not (self._reweigh(comparable) | self._change_rank()) and not self.climb()
             if self.settled:
                 break
         return self
@@ -151,6 +158,8 @@ class Search:
         """Take in or give up a shared response or a factor, if a climb from there ends higher."""
         for proposal, opposite in PROPOSALS:
             last = self._proposed.get(proposal)
+            if proposal is with_response and not self.has_unexplained_responses:
+                continue
             if last is not None and np.count_nonzero(last != self.fit.structure) <= DEPTH:
                 continue
             if (fit := proposal(self.fit, self.space)) is not None:

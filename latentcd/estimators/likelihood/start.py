@@ -81,10 +81,10 @@ def _forward(
     return np.where(t_ratios > 0, -left[:, j], 0), t_ratios
 
 
-def textbook_start(dispersion: Dispersion, space: Space) -> Fit | None:
+def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIES) -> Fit | None:
     """The first equations, with the factors and covariances that their residuals plainly have.
 
-    None if that is too many entries to fit.
+    None if that is more than the `most` entries that are worth fitting.
     """
     observations, layout = dispersion.observations, space.layout
     scatters, n = observations.scatters, layout.n_variables
@@ -115,7 +115,7 @@ def textbook_start(dispersion: Dispersion, space: Space) -> Fit | None:
     np.fill_diagonal(
         blocks.covariances, np.maximum(correlation.diagonal() * sd**2 - blocks.noise, sd**2 / 10)
     )
-    return maximise(_weighed(dispersion, structure, values)) if structure.sum() <= MOST_ENTRIES else None
+    return maximise(_weighed(dispersion, structure, values)) if structure.sum() <= most else None
 
 
 def relaxed_start(
@@ -145,7 +145,7 @@ def relaxed_start(
     )
     if structure.sum() > MOST_ENTRIES:
         return None
-    fit = relax(_weighed(dispersion, structure, values), space, spread)
+    fit = relax(_weighed(dispersion.lenient, structure, values), space, spread)
     return maximise(_weighed(dispersion, fit.structure, fit.values))
 
 

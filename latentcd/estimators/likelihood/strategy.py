@@ -54,12 +54,14 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
     if (first := first or textbook_start(dispersion, space)) is None:
         raise TooManyEntries
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
-    agreed = False
-    if complete and (dispersion.components.any() or not quick):
-        trusting = replace(peaks[0].dispersion, components=np.zeros(2))
-        agreed = _challenge(peaks, textbook_start(trusting, space), trusting)
-    if agreed or (quick and not _is_flawed(peaks[0])):
+    if quick and not _is_flawed(peaks[0]):
         return peaks
+    if complete and (small or peaks[0].dispersion.components.any()):
+        trusting = replace(peaks[0].dispersion, components=np.zeros(2))
+        # Real offsets would fill a large model with links, which would take long to fit and come to nothing.
+        most = max(SMALL**2 + SMALL**2 // 2, 3 * len(peaks[0].fit.entries) // 2)
+        if _challenge(peaks, textbook_start(trusting, space, most), trusting):
+            return peaks
     for spread in SPREADS[1:] if small else SPREADS[1:2]:
         best = peaks[0]
         agreed = _challenge(peaks, relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
