@@ -20,7 +20,7 @@ from .search import Search
 from .strategy import connected_parts
 
 # Rivals with lower odds than this are not worth checking for being made of smaller ones.
-SLIGHT = 0.01
+SLIGHT, MOST_NOTABLE = 0.01, 500
 # The 5% point of chi-square on one degree of freedom. Two structures fit alike if their deviances differ by
 # less. They are equivalent if, besides, an entry of one could be a whole standard unit in the other at no
 # more.
@@ -147,8 +147,8 @@ class Rivals:
 
 def _without_products(switched: Ints, odds: Floats) -> Floats:
     """The odds, less what a rival has only from being two independent smaller ones at once."""
-    notable = {frozenset(switched[at].tolist()) - {-1}: at for at in np.flatnonzero(odds > SLIGHT).tolist()}
-    left = odds.copy()
+    best = np.argsort(-odds)[: min(np.count_nonzero(odds > SLIGHT), MOST_NOTABLE)]
+    notable, left = {frozenset(switched[at].tolist()) - {-1}: at for at in best.tolist()}, odds.copy()
     for (one, first), (other, second) in combinations(notable.items(), 2):
         if one.isdisjoint(other) and (both := notable.get(one | other)) is not None:
             left[both] = min(left[both], max(odds[both] - odds[first] * odds[second], 0))

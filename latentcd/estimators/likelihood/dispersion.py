@@ -147,7 +147,7 @@ class Dispersion:
             return replace(self, components=self._components(fit))
         components = self._components(fit)
         # Slopes that differ between experiments move the errors' correlations by about as much.
-        straying = max(self._straying(fit), components[1])
+        straying = max(self._straying(fit), components[1] * self.observations.layers.strays.any())
         return replace(self, components=components, straying=straying, scales=self._scales(fit, straying))
 
     def _components(self, fit: Fit) -> Floats:

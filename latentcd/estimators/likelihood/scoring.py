@@ -33,6 +33,7 @@ ROUGH = 0.05
 MOST_ENTRIES = 3000
 # A loop that multiplies a push by more than this, in standard units, is singular for all purposes.
 MOST_GAIN = 1e4
+LOOP_SPREAD = 0.3
 MOST_STEPS = 40
 STEPS_PER_REFRESH = 6
 MOST_HALVINGS = 10
@@ -50,6 +51,7 @@ class Fit:
     """A structure at some values, with the penalised deviance and its derivatives there.
 
     `entries` lists the structure. `ridge` holds the precision of a further normal prior on each entry.
+    With it goes one on log det (I - B), since a nearly singular loop can mimic any covariance.
     """
 
     density: Density
@@ -82,13 +84,26 @@ class Fit:
     def deviance(self) -> float:
         own = penalty(self.likelihood.layout.kind[self.entries], self.values[self.entries])
         if self.ridge is not None:
-            own += self.ridge[self.entries] * self.values[self.entries] ** 2
+            own = np.r_[
+                own + self.ridge[self.entries] * self.values[self.entries] ** 2, self._loop_gain[0] ** 2
+            ]
         return self.density.deviance + own.sum() - np.log(self.density.blocks.covariances.diagonal()).sum()
+
+    @cached_property
+    def _loop_gain(self) -> tuple[float, Floats]:
+        """log det (I - B) in units of `LOOP_SPREAD`, and its gradient. Both are zero along an acyclic model."""
+        gradient, mixing = np.zeros(len(self.values)), self.density.mixing
+        self.likelihood.layout.blocks(gradient).edges[:] = -mixing.T / LOOP_SPREAD
+        return -np.linalg.slogdet(mixing)[1] / LOOP_SPREAD, gradient
 
     def score(self, entries: Ints) -> Floats:
         kind, values = self.likelihood.layout.kind[entries], self.values[entries]
         barrier = np.divide(0.5, values, out=np.zeros(len(values)), where=kind == Kind.VARIANCE)
-        pull = 0 if self.ridge is None else self.ridge[entries] * values
+        pull = (
+            0
+            if self.ridge is None
+            else self.ridge[entries] * values + self._loop_gain[0] * self._loop_gain[1][entries]
+        )
         return self.density.score[entries] - STIFFNESS[kind] * (values - CENTRE[kind]) + barrier - pull
 
     def stiffness(self, entries: Ints) -> Floats:
@@ -105,6 +120,8 @@ class Fit:
         """The penalised information, where `right` begins with `left`."""
         matrix = self.information.between(left, right)
         matrix[np.diag_indices(len(left))] += self.stiffness(left)
+        if self.ridge is not None:
+            matrix += np.outer(self._loop_gain[1][left], self._loop_gain[1][right])
         return matrix
 
     @cached_property

@@ -22,8 +22,8 @@ WORTHWHILE = 0.05
 MOST_REFUSALS = 3
 # A refit is given up if it will lose this much deviance, and as much again for each entry that it saves.
 LOST = 30.0
-# A start that is this far below the best peak, in log odds per variable, is not climbed.
-OUT_OF_REACH = 4.0
+# A start that is this far below the best peak, in log odds, is not climbed.
+OUT_OF_REACH = 40.0
 # Each change of rank, with the one that would undo it.
 PROPOSALS = (
     (with_response, without_response),
@@ -166,7 +166,7 @@ class Search:
                 self._proposed[proposal] = self.fit.structure
                 other = Search(maximise(fit), self.prior, self.dispersion)
                 other._reweigh(comparable=True)
-                if other.lead_over(self) < -OUT_OF_REACH * self.space.layout.n_variables:
+                if other.lead_over(self) < -OUT_OF_REACH:
                     continue
                 other.prior = other.moves.learn(other.prior)
                 other.climb()

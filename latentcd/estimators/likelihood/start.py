@@ -23,7 +23,7 @@ SMALL = 30
 # Above this many, the relaxed start takes only pairs whose partial correlation has such a t ratio.
 UNSCREENED = 14
 PLAUSIBLE = 2.0
-PAIRS_PER_VARIABLE = 6
+PAIRS_PER_VARIABLE = 5
 # Per row and in standard units, a smaller variance is rounding error.
 NO_SPREAD = 1e-11
 

@@ -54,7 +54,7 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
     if (first := first or textbook_start(dispersion, space)) is None:
         raise TooManyEntries
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
-    if quick and not _is_flawed(peaks[0]):
+    if quick and not (peaks[0].dispersion.components.any() or _has_flaw_entries(peaks[0])):
         return peaks
     if complete and (small or peaks[0].dispersion.components.any()):
         trusting = replace(peaks[0].dispersion, components=np.zeros(2))
@@ -62,7 +62,7 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
         most = max(SMALL**2 + SMALL**2 // 2, 3 * len(peaks[0].fit.entries) // 2)
         if _challenge(peaks, textbook_start(trusting, space, most), trusting):
             return peaks
-    for spread in SPREADS[1:] if small else SPREADS[1:2]:
+    for spread in SPREADS[1:] if small else SPREADS[1:2] * _worth_relaxing(peaks[0], complete):
         best = peaks[0]
         agreed = _challenge(peaks, relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
         # A complete design has few traps, so there a start that brings nothing is the last.
@@ -80,7 +80,7 @@ def _challenge(peaks: list[Search], start: Fit | None, dispersion: Dispersion) -
     reweighed = (dispersion.components != best.dispersion.components).any()
     if reweighed:
         search.prior = search.moves.learn(search.prior)
-        if best.lead_over(search) > OUT_OF_REACH * best.space.layout.n_variables:
+        if best.lead_over(search) > OUT_OF_REACH:
             return False
     if reweighed or (start.structure != best.fit.structure).any():
         search.settle(comparable=True)
@@ -137,9 +137,14 @@ def _flawless_equal(best: Search) -> Search | None:
     return None
 
 
-def _is_flawed(search: Search) -> bool:
-    kinds = search.space.layout.kind[search.fit.entries]
-    return bool(search.dispersion.components.any() or ((kinds >= Kind.LOADING) & (kinds <= Kind.DOSE)).any())
+def _worth_relaxing(search: Search, complete: bool) -> bool:
+    """Whether a large study needs a second start. Offsets alone leave the textbook start nearly right."""
+    return _has_flaw_entries(search) or (not complete and search.space.layout.n_variables <= 2 * SMALL)
+
+
+def _has_flaw_entries(search: Search) -> bool:
+    """Whether the structure has more noisy readings, hits or masks than chance gives, or a shared response."""
+    return bool(FLAWS[search.space.layout.kind[search.fit.entries]].sum() > 1)
 
 
 def _without_loops(search: Search) -> Search:
