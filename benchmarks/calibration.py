@@ -129,28 +129,30 @@ def differences(runs, rows=200):
 
 
 def weak(runs):
-    """Coverage of the default set, and false edges, with a first-stage F near 2 and errors correlated 0.9."""
+    """Coverage of the default set, and false edges, with no true effect and errors correlated 0.95."""
     table = {}
-    for rows, count, uneven in [
-        (200, 1, False),
-        (200, 3, False),
-        (200, 1, True),
-        (50, 1, False),
-        (1000, 5, False),
+    for rows, count, strength, uneven in [
+        (200, 1, 2, False),
+        (200, 3, 2, False),
+        (200, 1, 2, True),
+        (200, 3, 2, True),
+        (50, 1, 2, False),
+        (1000, 5, 2, False),
+        *((2000, count, 20, False) for count in (1, 5, 12, 30)),
     ]:
         covered, false, strengths = [], [], []
         for seed in range(runs):
             rng = np.random.default_rng(seed)
             z, (v, own) = rng.normal(size=(rows, count)), rng.normal(size=(2, rows))
-            x = z.sum(1) / np.sqrt(rows) + v
-            u = (0.9 * v + np.sqrt(0.19) * own) * (np.sqrt(0.5 + z[:, 0] ** 2 / 2) if uneven else 1)
+            x = z.sum(1) * np.sqrt((strength - 1) / rows) + v
+            u = (0.95 * v + np.sqrt(1 - 0.95**2) * own) * (np.sqrt(0.5 + z[:, 0] ** 2 / 2) if uneven else 1)
             frame = pd.DataFrame(z).assign(x=x, y=u)
             result = lcd.discover([lcd.Experiment(frame, instruments=dict.fromkeys(range(count), "x"))])
             covered.append(0 in result.effect("x", "y").confidence_set)
             false.append(len(result.edges) > 0)
             explained = np.linalg.lstsq(z, x)[1][0]
             strengths.append((x @ x - explained) / count / (explained / (rows - count)))
-        key = f"{rows} rows, {count} instruments{', uneven noise' if uneven else ''}"
+        key = f"{rows} rows, {count} instruments, F = {strength}{', uneven noise' if uneven else ''}"
         table[key] = {
             "mean F": np.mean(strengths),
             "coverage": 100 * np.mean(covered),

@@ -1,6 +1,7 @@
 """`discover`: from a study, through an estimator, to a result."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from numbers import Real
 from typing import Literal
@@ -9,21 +10,21 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from .estimators import iv, likelihood, thesis
+from .estimators import likelihood, thesis, two_stage
 from .estimators.choice import choose_method, joint_obstacle
-from .estimators.decisive import decisive_notes
 from .estimators.identification import Identification, identify
+from .results.decisive import decisive_notes
 from .results.details import Details
 from .results.result import Result
 from .results.setup import Setup
 from .study.design import Design
+from .study.exogenous import ExogenousBasis
 from .study.experiment import Experiment
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
 from .study.moments import CovType
 from .study.names import Name, Names, as_names, suggestion
 from .study.reduce import Declared, as_experiments
-from .study.sources import Sources
 from .study.usable import Usable
 
 Method = Literal["auto", "joint", "iv", "paths"]
@@ -95,7 +96,7 @@ def discover(
     names, usable = declared.columns.variables, Usable(declared)
     constraints = knowledge.constraints(names)
     with tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
-        plan = identify(declared.design, constraints)
+        identification = identify(declared.design, constraints)
         chosen = _choose(method, declared.design, constraints, names)
         bar.update()
         bar.set_description("Reading the rows")
@@ -105,7 +106,7 @@ def discover(
         joint, notes = None, []
         if chosen == "joint":
             try:
-                joint = _fit_likelihood(reduced.sources, constraints, plan, names, alpha)
+                joint = _fit_likelihood(reduced.exogenous, constraints, identification, names, alpha)
                 estimate = joint.estimate
             except likelihood.Unsuitable as reason:
                 if method == "joint":
@@ -113,19 +114,19 @@ def discover(
                 chosen, reduced = "iv", usable.after_likelihood(str(reason))
                 notes.append(f"The joint estimator was not used: {reason}.")
         if joint is None:
-            fit = thesis.fit if chosen == "paths" else iv.fit
-            estimate = fit(reduced.sources, constraints, plan, alpha)
-            estimate.notes += notes
+            fit = thesis.fit if chosen == "paths" else two_stage.fit
+            estimate = fit(reduced.exogenous, constraints, identification, alpha)
             if cleaned := usable.without_outliers():
-                again = fit(cleaned.sources, constraints, plan, alpha)
-                estimate.notes += decisive_notes(estimate, again, cleaned.labels)
+                again = fit(cleaned.exogenous, constraints, identification, alpha)
+                notes += decisive_notes(estimate, again, cleaned.labels)
+            estimate = replace(estimate, notes=estimate.notes + notes)
     data = reduced.study
     setup = Setup(
         reduced.labels, data.design, knowledge, chosen, float(alpha), data.cov_type, data.n_clusters,
         data.scale, (*given.notes, *reduced.notes),
     )  # fmt: skip
     return Result(
-        setup, estimate, Details(reduced.sources, constraints, estimate, alpha, joint), given.inputs
+        setup, estimate, Details(reduced.exogenous, constraints, estimate, alpha, joint), given.inputs
     )
 
 
@@ -196,8 +197,12 @@ def _beyond_joint(reason: str) -> ValueError:
 
 
 def _fit_likelihood(
-    sources: Sources, constraints: Constraints, plan: Identification, names: tuple[Name, ...], alpha: float
+    exogenous: ExogenousBasis,
+    constraints: Constraints,
+    identification: Identification,
+    names: tuple[Name, ...],
+    alpha: float,
 ) -> likelihood.JointFit:
     # Its many small products take twice as long when they are spread over threads.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        return likelihood.fit(sources, constraints, plan, names, alpha)
+        return likelihood.fit(exogenous, constraints, identification, names, alpha)

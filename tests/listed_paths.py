@@ -21,12 +21,12 @@ class Moments:
             rows, self.means, covariance = len(data), data.mean(), data.cov()
         else:
             rows, self.means, covariance = data.n, data.means, data.covariance
-        self.levers = {name: name for name in experiment.randomized}
-        self.levers |= {lever: target for lever, (target,) in experiment.instruments.items()}
+        self.instruments = {name: name for name in experiment.randomized}
+        self.instruments |= {lever: target for lever, (target,) in experiment.instruments.items()}
         self.displaced = [*experiment.clamped, *experiment.shifted]
         self.cut = {*experiment.randomized, *experiment.clamped}
         self.free = set(names) - self.cut - set(self.displaced)
-        levers, scatter = list(self.levers), covariance * (rows - 1)
+        levers, scatter = list(self.instruments), covariance * (rows - 1)
         inverse = pd.DataFrame(np.linalg.inv(scatter.loc[levers, levers]), levers, levers)
         self.slopes = inverse @ scatter.loc[levers, names]
         self.precision = {lever: 1 / inverse.loc[lever, lever] for lever in levers}
@@ -37,11 +37,11 @@ class Moments:
 def interventions(moments):
     """For each intervention: its target, all slopes on it, their weight, and the experiment."""
     for one in moments:
-        for lever, target in one.levers.items():
+        for lever, target in one.instruments.items():
             first = one.slopes.loc[lever, target]
             yield target, one.slopes.loc[lever] / first, one.precision[lever] * first**2, one
         for target in one.displaced:
-            (baseline,) = (other for other in moments if not other.levers and not other.displaced)
+            (baseline,) = (other for other in moments if not other.instruments and not other.displaced)
             change = one.means - baseline.means
             yield target, change / change[target], 1, one
 

@@ -64,17 +64,17 @@ def plan(variables: list[str] | None, check: bool, as_json: bool, out: Path | No
       latentcd plan a b c d --done a,b --done c --check
       latentcd plan --study demo/study.toml
     """
-    from .. import planning
+    from ..designs import design_check, planner
 
     chosen, done, knowledge, inputs = _starting_point(variables, options)
     answer: Any
     if check:
-        answer = planning.check_design(chosen, done, knowledge=knowledge)
+        answer = design_check.check_design(chosen, done, knowledge=knowledge)
         tables = {"edges": answer.edges, "confounders": answer.confounders}
         content = {"complete": answer.complete, "method": answer.method, **tables}
     else:
         locate = not options.pop("edges_only")
-        answer = planning.plan(chosen, locate=locate, done=done, knowledge=knowledge, **options)
+        answer = planner.plan(chosen, locate=locate, done=done, knowledge=knowledge, **options)
         content = {key: getattr(answer, key) for key in ("kind", "targets", "guarantee", "lower_bound")}
         tables = {"plan": answer.to_frame()} if out else {}
     if out:
@@ -88,7 +88,7 @@ def plan(variables: list[str] | None, check: bool, as_json: bool, out: Path | No
 
 def _starting_point(variables: list[str] | None, options: dict[str, Any]) -> tuple[Any, list[Any], Any, Any]:
     """The variables, experiments, knowledge and input files. Their options are taken out of `options`."""
-    from ..planning.goal import Goal, as_variables
+    from ..designs.goal import Goal, as_variables
     from ..study.knowledge import Knowledge
 
     stated = {name: value for name in KNOWLEDGE if (value := options.pop(name))}

@@ -14,7 +14,8 @@ from .identification import identify
 
 # The likelihood's information matrix grows with the square of the links, and its search with the pairs.
 MOST_VARIABLES = 200
-# The likelihood's tests are large-sample ones: each equation needs this many spare rows, and N at least.
+# The likelihood's tests are large-sample ones: each equation needs this many residual degrees of freedom, and
+# N at least.
 FEWEST_ROWS = 20
 
 
@@ -26,33 +27,33 @@ class Choice:
     reason: str = ""
 
 
-def choose_method(design: Design, spare_rows: Floats | Ints | None = None) -> Choice:
+def choose_method(design: Design, residual_df: Floats | Ints | None = None) -> Choice:
     """The method for a study with this design.
 
     Parameters
     ----------
     design
         What was done in each experiment.
-    spare_rows
+    residual_df
         K: each experiment's residual degrees of freedom. Without them the rows are presumed to be enough.
     """
     if design.n_variables <= MOST_VARIABLES and _is_lone_and_partial(design):
         return Choice("iv", "a single experiment with a partial design is an instrument study or a trial")
-    reason = joint_obstacle(design, spare_rows)
+    reason = joint_obstacle(design, residual_df)
     return Choice("iv" if reason else "joint", reason)
 
 
-def joint_obstacle(design: Design, spare_rows: Floats | Ints | None = None) -> str:
+def joint_obstacle(design: Design, residual_df: Floats | Ints | None = None) -> str:
     """Why the likelihood cannot fit this study even if it is asked for; empty if it can."""
     count, has_equation = design.n_variables, design.free.any(0)
     if not 2 <= count <= MOST_VARIABLES:
         return f"the likelihood takes 2 to {MOST_VARIABLES} variables, and there are {count:,}"
     if not has_equation.any():
         return "no experiment leaves any variable free"
-    if spare_rows is not None and (spare_rows @ design.free)[has_equation].min() < rows_needed(count):
+    if residual_df is not None and (residual_df @ design.free)[has_equation].min() < rows_needed(count):
         return (
-            f"the likelihood needs {rows_needed(count)} spare rows in the experiments that leave a "
-            "variable free"
+            f"the likelihood needs {rows_needed(count)} residual degrees of freedom in the experiments "
+            "that leave a variable free"
         )
     return ""
 

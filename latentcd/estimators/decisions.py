@@ -1,5 +1,9 @@
-"""From estimates and variances to verdicts, with the false discovery rate held at alpha."""
+"""From estimates and errors to tests, and from tests to decisions at a false discovery rate of alpha.
 
+Every function returns new `Tests`, and leaves those that it was given as they were.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,34 +11,83 @@ import numpy as np
 from ..arrays import Floats, Mask
 from ..graphs.order import break_loops
 from ..inference.multiplicity import adjust_favouring
-from ..inference.wald import ratio, two_sided
+from ..inference.small_samples import Errors
+from ..inference.wald import ratio, t_critical, two_sided
+from ..inference.weak_instruments import WHOLE_LINE, Coefficients, likelihood_ratio
 from ..study.knowledge import Constraints
 from .estimate import Status, Tests
+from .identification import Identification
+
+# Tests are made in batches of this many, which bounds the memory.
+BATCH = 50_000
+# A cause whose first-stage F is above this has no first-stage error but rounding.
+EXACT_F = 1e12
 
 
-def enter(tests: Tests, at: Any, estimate: Floats, variance: Floats, df: Floats | float) -> None:
-    """Record Wald tests at the index `at`."""
-    std_error = np.sqrt(variance)
-    statistic = ratio(estimate, np.where(std_error > 0, std_error, np.nan))
-    tests.estimate[at], tests.std_error[at], tests.statistic[at] = estimate, std_error, statistic
-    tests.df[at], tests.p_value[at] = df, two_sided(statistic, df)
+def with_wald_tests(
+    tests: Tests,
+    at: Any,
+    estimate: Floats,
+    errors: Errors,
+    alpha: float | None = None,
+    symmetric: bool = False,
+) -> Tests:
+    """With t tests of zero at the index `at`, and with intervals if `alpha` is given."""
+    spread = np.sqrt(errors.test_variance)
+    statistic = ratio(estimate, np.where(spread > 0, spread, np.nan))
+    numbers = {"estimate": estimate, "std_error": np.sqrt(errors.variance), "statistic": statistic}
+    numbers |= {"df": errors.df, "p_value": two_sided(statistic, errors.df)}
+    if alpha is not None:
+        margin = t_critical(alpha, errors.df) * spread
+        numbers |= {"ci_low": estimate - margin, "ci_high": estimate + margin}
+    if symmetric:
+        at = tuple(np.stack([at, at[::-1]], 1))
+    return tests.replaced(at, **numbers)
 
 
-def decide(tests: Tests, alpha: float, symmetric: bool = False, favoured: Mask | None = None) -> None:
-    """Adjust the p-values and turn each identified pair's status into its verdict.
+def with_robust_tests(tests: Tests, at: Mask, table: Coefficients, alpha: float) -> Tests:
+    """With tests that hold at any strength of the instruments, for the pairs `at` of an N x N `table`."""
+    chosen = Coefficients(*(part[at] for part in table))
+    batches = (Coefficients(*(part[a : a + BATCH] for part in chosen)) for a in range(0, at.sum() + 1, BATCH))
+    statistic, p_value, low, high = np.hstack([likelihood_ratio(batch, alpha) for batch in batches])
+    rays, strength = low > high, ratio(1, chosen.xx * chosen.restrictions)
+    unbounded = rays | np.isinf(low) | np.isinf(high)
+    ends = zip(
+        np.argwhere(at)[unbounded].tolist(), low[unbounded].tolist(), high[unbounded].tolist(), strict=True
+    )
+    sets = {(j, i): ((-np.inf, b), (a, np.inf)) if a > b else WHOLE_LINE for (j, i), a, b in ends}
+    return replace(tests, sets=tests.sets | sets).replaced(
+        at,
+        estimate=chosen.estimate,
+        std_error=np.sqrt(chosen.variance),
+        statistic=statistic,
+        df=chosen.df,
+        p_value=p_value,
+        ci_low=np.where(unbounded, -np.inf, low),
+        ci_high=np.where(unbounded, np.inf, high),
+        first_stage_f=np.where(np.isnan(chosen.estimate), 0, np.where(strength < EXACT_F, strength, np.nan)),
+        restrictions=chosen.restrictions,
+    )
 
-    An edge whose Anderson-Rubin set is empty, or is unbounded while zero is not rejected, is undetermined.
+
+def without_bounds(tests: Tests, at: Mask) -> Tests:
+    """With no value rejected for the pairs `at`, whose instruments are too weak for the delta method."""
+    sets = dict.fromkeys(((j, i) for j, i in np.argwhere(at).tolist()), WHOLE_LINE)
+    return replace(tests, sets=tests.sets | sets).replaced(at, p_value=1.0, ci_low=-np.inf, ci_high=np.inf)
+
+
+def decide(tests: Tests, alpha: float, symmetric: bool = False, favoured: Mask | None = None) -> Tests:
+    """Adjust the p-values, and decide each identified pair.
+
+    An edge whose confidence set is unbounded, while zero is not rejected, is undetermined.
     """
     open_ = tests.status == Status.NOT_DETECTED
     p_values = np.where(np.tril(open_) if symmetric else open_, tests.p_value, np.nan)
     q_values = adjust_favouring(p_values, np.zeros_like(open_) if favoured is None else favoured)
-    tests.q_value[:] = np.fmin(q_values, q_values.T) if symmetric else q_values
-    tests.status[open_ & np.isnan(tests.q_value)] = Status.TOO_FEW
-    tests.status[open_ & (tests.q_value <= alpha)] = Status.FOUND
-    for at, accepted in tests.sets.items():
-        unbounded = bool(accepted) and np.isinf([accepted[0][0], accepted[-1][1]]).any()
-        if open_[at] and (not accepted or (unbounded and tests.status[at] != Status.FOUND)):
-            tests.status[at] = Status.WEAK
+    q_values = np.fmin(q_values, q_values.T) if symmetric else q_values
+    cases = [~open_, q_values <= alpha, np.isinf(tests.ci_low), np.isnan(q_values)]
+    status = np.select(cases, [tests.status, Status.FOUND, Status.WEAK, Status.TOO_FEW], tests.status)
+    return replace(tests, status=status.astype(np.int8), q_value=q_values)
 
 
 def clear(tests: Tests, alpha: float) -> Mask:
@@ -42,10 +95,25 @@ def clear(tests: Tests, alpha: float) -> Mask:
     return tests.found & (tests.p_value * tests.tested.sum() <= alpha)
 
 
-def settle_edges(edges: Tests, constraints: Constraints, alpha: float) -> None:
+def settle_edges(edges: Tests, constraints: Constraints, alpha: float) -> Tests:
     """Add the required edges, and drop the weakest edge of each loop that is neither allowed nor clear."""
-    edges.status[constraints.required & (edges.status == Status.NOT_DETECTED)] = Status.FOUND
-    if constraints.acyclic is not False:
-        protected = constraints.required | (clear(edges, alpha) & (constraints.acyclic is None))
-        graph = edges.found | constraints.required
-        edges.status[break_loops(graph, abs(edges.statistic), protected)] = Status.CONFLICT
+    edges = edges.replaced(constraints.required & (edges.status == Status.NOT_DETECTED), status=Status.FOUND)
+    if constraints.acyclic is False:
+        return edges
+    protected = constraints.required | (clear(edges, alpha) & (constraints.acyclic is None))
+    weakest = break_loops(edges.found | constraints.required, abs(edges.statistic), protected)
+    return edges.replaced(weakest, status=Status.CONFLICT)
+
+
+def open_pairs(identification: Identification, doubtful: Mask) -> tuple[Tests, Mask]:
+    """Blank confounder tests, and the variables whose rows of B are known.
+
+    The data may leave a row `doubtful` although the design identifies it; its pairs are undetermined too.
+    """
+    tests = Tests.blank(identification.confounders, identification.confounder_blame)
+    unsure = (tests.status == Status.NOT_DETECTED) & (doubtful[:, None] | doubtful)
+    first, second = np.sort(np.nonzero(unsure), axis=0)
+    tests = tests.replaced(
+        unsure, status=Status.UNKNOWN_CAUSES, blame=np.where(doubtful[first], first, second)
+    )
+    return tests, ~doubtful & (identification.edges < Status.NEVER_FREE).all(1)

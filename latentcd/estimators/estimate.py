@@ -1,23 +1,44 @@
 """What every estimator returns: N x N arrays in standardised units, indexed ``[effect, cause]``."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
 from ..graphs.order import closure, on_loop
-from ..inference.anderson_rubin import Intervals
+from ..inference.weak_instruments import Intervals
+
+# Below this first-stage F, a 5% Wald test with one instrument can reject a true null more than 10% of the
+# time (Stock and Yogo 2005).
+WEAK_F = 16.38
+NUMBERS = (
+    "estimate",
+    "std_error",
+    "statistic",
+    "df",
+    "p_value",
+    "ci_low",
+    "ci_high",
+    "first_stage_f",
+    "restrictions",
+)
+
+
+def _nothing() -> Floats:
+    return np.zeros(0)
 
 
 class Status(IntEnum):
-    """The verdict on an edge, a confounder or a total effect. From `NEVER_FREE` on, it is undetermined."""
+    """The decision on an edge, a confounder or a total effect. From `NEVER_FREE` on, it is undetermined."""
 
     EXCLUDED = 0  # ruled out by knowledge; also the diagonal
     AGAINST_ORDER = 1  # ruled out because the effect causes the cause, and there is no feedback
     NOT_DETECTED = 2
     FOUND = 3
     CONFLICT = 4  # significant, but dropped as the weakest link of a loop
+    IDENTIFIED = 5  # only in an `Identification`: the design determines it, and no test has been made
 
     NEVER_FREE = 10  # no experiment leaves the effect free
     NOT_MOVED = 11  # no experiment moves the cause and leaves the effect free
@@ -31,13 +52,23 @@ class Status(IntEnum):
     LOOP = 19  # a path between the two goes through a feedback loop, which the method cannot estimate
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tests:
     """One test per pair. Numbers are NaN where there is no test; confounders fill both triangles.
 
-    `statistic` is signed and on the scale of a t ratio, and `df` gives the t law of the Wald interval
-    ``estimate ± t * std_error`` (infinite for the normal law). `sets` replaces that interval for the pairs
-    that it lists. `blame` is the variable that an undetermined status speaks of, or -1.
+    Attributes
+    ----------
+    statistic, df
+        The statistic is signed and on the scale of a t ratio. `df` is infinite for the normal law.
+    blame
+        The variable that an undetermined status speaks of, or -1.
+    sets
+        The confidence sets that are not one bounded interval.
+    ci_low, ci_high
+        The ends of the confidence set. Where they are NaN it is ``estimate ± t * std_error``.
+    first_stage_f, restrictions
+        For a test of `inference.weak_instruments`, the cause's strength and its instruments. The first is NaN
+        for Wald's test.
     """
 
     __test__ = False
@@ -51,21 +82,52 @@ class Tests:
     q_value: Floats
     blame: Ints
     sets: dict[tuple[int, int], Intervals] = field(default_factory=dict)
+    ci_low: Floats = field(default_factory=_nothing)
+    ci_high: Floats = field(default_factory=_nothing)
+    first_stage_f: Floats = field(default_factory=_nothing)
+    restrictions: Floats = field(default_factory=_nothing)
+
+    def __post_init__(self) -> None:
+        for name in NUMBERS:
+            if not getattr(self, name).size:
+                object.__setattr__(self, name, np.full(self.status.shape, np.nan))
 
     @classmethod
     def blank(cls, status: Ints, blame: Ints | None = None) -> "Tests":
-        """Verdicts with no numbers yet."""
-        estimate, std_error, statistic, p_value, q_value = np.full((5, *status.shape), np.nan)
+        """Statuses with no numbers yet."""
         blame = np.full(status.shape, -1, np.int32) if blame is None else blame.copy()
-        df = np.full(status.shape, np.inf)
-        return cls(status.astype(np.int8), estimate, std_error, statistic, df, p_value, q_value, blame)
+        df, none = np.full(status.shape, np.inf), _nothing()
+        status = np.where(status == Status.IDENTIFIED, Status.NOT_DETECTED, status)
+        return cls(status.astype(np.int8), none, none, none, df, none, np.full(status.shape, np.nan), blame)
 
-    def copy_numbers(self, other: "Tests", where: Mask) -> None:
-        """Take over `other`'s estimates, errors and p-values for the marked pairs."""
-        for name in ("estimate", "std_error", "statistic", "df", "p_value"):
-            getattr(self, name)[where] = getattr(other, name)[where]
-        self.sets = {at: kept for at, kept in self.sets.items() if not where[at]}
-        self.sets |= {at: taken for at, taken in other.sets.items() if where[at]}
+    def replaced(self, at: Any, **values: Any) -> "Tests":
+        """A copy in which the named arrays have these `values` at the index `at`."""
+        arrays = {name: getattr(self, name).copy() for name in values}
+        for name, array in arrays.items():
+            array[at] = values[name]
+        return replace(self, **arrays)
+
+    def with_numbers(self, other: "Tests", where: Mask) -> "Tests":
+        """A copy with `other`'s estimates, errors, p-values and sets for the marked pairs."""
+        sets = {at: kept for at, kept in self.sets.items() if not where[at]}
+        sets |= {at: taken for at, taken in other.sets.items() if where[at]}
+        return replace(self, sets=sets).replaced(
+            where, **{name: getattr(other, name)[where] for name in NUMBERS}
+        )
+
+    def name(self, at: tuple[int, int]) -> str:
+        """What a pair's test is called."""
+        if np.isnan(self.first_stage_f[at]):
+            return "Anderson-Rubin" if at in self.sets else "Wald"
+        return "Anderson-Rubin" if self.restrictions[at] == 1 else "conditional likelihood ratio"
+
+    @property
+    def weak(self) -> Mask:
+        """The pairs for which ``estimate ± t * std_error`` would mislead."""
+        weak = self.first_stage_f < WEAK_F
+        for at in self.sets:
+            weak[at] = True
+        return weak
 
     @property
     def found(self) -> Mask:
@@ -198,7 +260,7 @@ class PathSums:
     confounders: Floats
 
 
-@dataclass
+@dataclass(frozen=True)
 class Estimate:
     """Edges and confounders, with all their tests.
 
@@ -227,6 +289,8 @@ class Estimate:
         The further findings of the likelihood; None under the other methods.
     path_sums
         The sums over paths of ``method="paths"``; None under the other methods.
+    screened
+        Whether ``method="iv"`` screened any cause out of an equation.
     """
 
     edges: Tests
@@ -240,6 +304,7 @@ class Estimate:
     assumed: Mask | None = None
     posterior: Posterior | None = None
     path_sums: PathSums | None = None
+    screened: bool = False
 
     @property
     def reach(self) -> Mask:
@@ -260,7 +325,7 @@ class Check:
     """A test of the model's fit.
 
     `experiment` and `variable` say where it looks, and are -1 for the whole study and for no variable;
-    `other` is the second variable of a pair.
+    `other` is the second variable of a pair, and `family` names the kind of small test behind it.
     A test that cannot be computed has NaN for its numbers, and the `reason`.
     """
 
@@ -274,3 +339,4 @@ class Check:
     null: str
     reason: str = ""
     other: int = -1
+    family: str = ""

@@ -1,8 +1,8 @@
 """Which edges and confounders a design determines, before any data are seen.
 
-Row j of B solves ``π_l[j] = B[j] · π_l`` for every lever l that leaves j free, where π_l is the lever's
-effect on all variables. An edge is identified if these equations fix it in a generic model that obeys the
-knowledge. Neither sparsity nor the rank of noisy estimates plays any part.
+Row j of B solves ``π_l[j] = B[j] · π_l`` for every instrument l that leaves j free, where π_l is the
+instrument's effect on all variables. An edge is identified if these equations fix it in a generic model that
+obeys the knowledge. Neither sparsity nor the rank of noisy estimates plays any part.
 
 A variable that every experiment sets is an *input*. It has no equation in the study, so its causes and
 confounders are ruled out, and the effect of one input is that with the others held.
@@ -17,30 +17,32 @@ import numpy as np
 from ..arrays import Floats, Ints, Mask
 from ..graphs.order import any_product, closure
 from ..study.design import Design
+from ..study.instruments import Instruments
 from ..study.knowledge import Constraints
-from ..study.levers import Levers
 from .estimate import Status, Target
 
-# The rank condition costs a decomposition per variable. Past this size only single-target levers count.
-MOST_FOR_RANK = 300
+# The rank condition costs a decomposition per equation. They are made, cheapest first, up to so many
+# products: enough for all of 300 variables. In the other equations only instruments with a single target
+# count.
+MOST_WORK = 300.0**4
 # Effects in the generic model are of order 1, so anything below this is a structural zero.
 ZERO = 1e-9
 
 
 @dataclass(frozen=True)
 class Identification:
-    """Statuses of edges and confounders, `NOT_DETECTED` standing for "identified", and how to estimate them.
+    """Whether each edge and confounder is ruled out, identified or undetermined, and how to estimate it.
 
     Attributes
     ----------
     edge_blame, confounder_blame
         The variable that an undetermined status speaks of, or -1.
     usable
-        N x L: the levers that each equation takes as instruments.
+        N x L: the instruments that each equation takes as instruments.
     residuals
         ``[j, p]``: the residual of p is an instrument in the equation of j.
     separated
-        Whether every identified edge meets the pair condition, and so has a lever of its own.
+        Whether every identified edge meets the pair condition, and so has an instrument of its own.
     """
 
     edges: Ints
@@ -51,11 +53,11 @@ class Identification:
     residuals: Mask
     separated: bool
 
-    @property
+    @cached_property
     def identified(self) -> Mask:
-        return self.edges == Status.NOT_DETECTED
+        return self.edges == Status.IDENTIFIED
 
-    @property
+    @cached_property
     def complete(self) -> bool:
         """Whether no edge is undetermined."""
         return not (self.edges >= Status.NEVER_FREE).any()
@@ -94,38 +96,44 @@ def identify(
     if inputs:
         constraints = with_inputs(design, constraints)
     design = design.known
-    levers = Levers.of(design)
+    instruments = Instruments.of(design)
     allowed = constraints.allowed
     reverse = np.zeros_like(allowed)
     if order is not None:
         reverse = allowed & order.T & ~order
     possible = allowed & ~reverse
-    parents = np.where((allowed & ~levers.separates).any(1)[:, None], possible, allowed)
-    identified, usable, residuals = parents.copy(), levers.valid.T.copy(), np.zeros_like(allowed)
-    lacking = (parents & ~levers.separates).any(1)
+    parents = np.where(np.any(allowed & ~instruments.separates, 1)[:, None], possible, allowed)
+    identified, usable, residuals = parents.copy(), instruments.valid.T.copy(), np.zeros_like(allowed)
+    lacking = (parents & ~instruments.separates).any(1)
     reach = closure(possible) if lacking.any() or constraints.unconfounded.any() else possible
 
-    shared = GenericModel(levers, possible)
+    shared = GenericModel(instruments, possible)
 
     def generic(j: int) -> GenericModel:
         # Without feedback nothing that j affects can move j's causes, so it is no instrument for them.
         below = np.zeros_like(lacking) if order is None else order[:, j]
-        return GenericModel(levers, possible & ~below) if below.any() else shared
+        return GenericModel(instruments, possible & ~below) if below.any() else shared
 
-    unmoved = parents & ~any_product(levers.valid.T, levers.targets)
-    # If every lever has one target, which may be a parent, the pair condition is the rank condition.
-    simple = (levers.cause >= 0) | ~levers.targets.any(1)
-    by_rank = lacking & ((levers.separates & ~allowed).any(1) | levers.valid[~simple].any(0))
-    by_rank &= design.n_variables <= MOST_FOR_RANK
+    unmoved = parents & ~any_product(instruments.valid.T, instruments.targets)
+    # If every instrument has one target, which may be a parent, the pair condition is the rank condition.
+    simple = (instruments.cause >= 0) | ~instruments.targets.any(1)
+    by_rank = lacking & ((instruments.separates & ~allowed).any(1) | instruments.valid[~simple].any(0))
+    offered = parents & constraints.unconfounded & ~reach.T
+    if offered.any():
+        offered &= design_pairs(design)
+    rows, columns = instruments.valid.sum(0) + offered.sum(1), parents.sum(1)
+    own_model = 0 if order is None else order.any(0) * (len(parents) - 1.0) ** 3
+    work = (by_rank | offered.any(1)) * np.maximum(columns * np.minimum(rows, columns) ** 2.0, own_model)
+    affordable, cheapest = np.zeros_like(by_rank), np.argsort(work, kind="stable")
+    affordable[cheapest] = np.cumsum(work[cheapest]) <= MOST_WORK
+    by_rank, offered = by_rank & affordable, offered & affordable[:, None]
     if lacking.any():
-        _drop_mediated(identified, usable, lacking & ~by_rank, levers, reach)
+        _drop_mediated(identified, usable, lacking & ~by_rank, instruments, reach)
     for j in np.flatnonzero(by_rank).tolist():
         identified[j], usable[j], _ = generic(j).solve(
             j, parents[j], np.zeros_like(lacking), constraints.unconfounded
         )
 
-    offered = parents & constraints.unconfounded & ~reach.T & design_pairs(design)
-    offered &= design.n_variables <= MOST_FOR_RANK
     for j in np.argsort(reach.sum(1) - reach.diagonal(), kind="stable"):
         if (known := offered[j]).any() and (known := known & (identified == parents).all(1)).any():
             identified[j], usable[j], residuals[j] = generic(j).solve(
@@ -133,13 +141,13 @@ def identify(
             )
 
     edges = np.where(allowed, Status.AGAINST_ORDER, Status.EXCLUDED).astype(np.int8)
-    edges[identified] = Status.NOT_DETECTED
+    edges[identified] = Status.IDENTIFIED
     blame = np.full(edges.shape, -1, np.int32)
     for j in np.flatnonzero((parents & ~identified).any(1)).tolist():
-        _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], levers, reach)
+        _explain(edges[j], blame[j], j, parents[j] & ~identified[j], unmoved[j], instruments, reach)
     confounders, confounder_blame = _confounders(design, constraints, (identified == parents).all(1))
     confounders[is_input[:, None] | is_input] = Status.EXCLUDED
-    separated = not (identified & ~levers.separates).any()
+    separated = not (identified & ~instruments.separates).any()
     return Identification(edges, confounders, blame, confounder_blame, usable, residuals, separated)
 
 
@@ -167,16 +175,16 @@ def design_that_worked(design: Design, targets: Iterable[Target]) -> Design:
     )
 
 
-def _drop_mediated(identified: Mask, usable: Mask, rows: Mask, levers: Levers, reach: Mask) -> None:
-    """Keep, in place, the causes with a lever of their own that cannot move a parent which has none."""
+def _drop_mediated(identified: Mask, usable: Mask, rows: Mask, instruments: Instruments, reach: Mask) -> None:
+    """Keep, in place, the causes with an instrument of their own that cannot move a parent which has none."""
     parents, downstream = identified[rows], reach | np.eye(len(reach), dtype=bool)
-    kept = parents & levers.separates[rows]
+    kept = parents & instruments.separates[rows]
     while True:
         tainted = any_product(parents & ~kept, downstream)
-        clean = levers.valid.T[rows] & ~any_product(tainted, levers.targets.T)
+        clean = instruments.valid.T[rows] & ~any_product(tainted, instruments.targets.T)
         supported = np.zeros_like(kept)
-        for lever in np.flatnonzero(levers.cause >= 0):
-            supported[:, levers.cause[lever]] |= clean[:, lever]
+        for instrument in np.flatnonzero(instruments.cause >= 0):
+            supported[:, instruments.cause[instrument]] |= clean[:, instrument]
         if not (kept & ~supported).any():
             identified[rows], usable[rows] = kept, clean
             return
@@ -184,16 +192,16 @@ def _drop_mediated(identified: Mask, usable: Mask, rows: Mask, levers: Levers, r
 
 
 def _explain(
-    status: Ints, blame: Ints, j: int, open_: Mask, unmoved: Mask, levers: Levers, reach: Mask
+    status: Ints, blame: Ints, j: int, open_: Mask, unmoved: Mask, instruments: Instruments, reach: Mask
 ) -> None:
     """Fill in why each of the `open_` edges into j is undetermined."""
-    status[open_] = Status.NOT_MOVED if levers.design.free[:, j].any() else Status.NEVER_FREE
+    status[open_] = Status.NOT_MOVED if instruments.design.free[:, j].any() else Status.NEVER_FREE
     moved = np.flatnonzero(open_ & ~unmoved)
     if not len(moved):
         return
     status[moved] = Status.ENTANGLED
-    for i in moved[~levers.separates[j, moved]]:
-        company = levers.targets[levers.valid[:, j] & levers.targets[:, i]].any(0) & open_
+    for i in moved[~instruments.separates[j, moved]]:
+        company = instruments.targets[instruments.valid[:, j] & instruments.targets[:, i]].any(0) & open_
         company[i] = False
         blame[i] = company.argmax() if company.any() else -1
     for suspects in (np.flatnonzero(unmoved), moved):
@@ -207,7 +215,7 @@ def _explain(
 
 def _confounders(design: Design, constraints: Constraints, known: Mask) -> tuple[Ints, Ints]:
     count = design.n_variables
-    status = np.where(known[:, None] & known, Status.NOT_DETECTED, Status.UNKNOWN_CAUSES).astype(np.int8)
+    status = np.where(known[:, None] & known, Status.IDENTIFIED, Status.UNKNOWN_CAUSES).astype(np.int8)
     status[~design_pairs(design)] = Status.NEVER_TOGETHER
     status[constraints.unconfounded | np.eye(count, dtype=bool)] = Status.EXCLUDED
     each = np.arange(count, dtype=np.int32)
@@ -219,7 +227,7 @@ def _confounders(design: Design, constraints: Constraints, known: Mask) -> tuple
 class GenericModel:
     """A model with a random coefficient on every possible edge."""
 
-    levers: Levers
+    instruments: Instruments
     possible: Mask
 
     @cached_property
@@ -231,25 +239,25 @@ class GenericModel:
 
     def _effect(self, k: int, pushes: Floats) -> Floats:
         """The effect on all variables of each row of `pushes`, in experiment k."""
-        cut = np.flatnonzero(self.levers.design.cut[k])
+        cut = np.flatnonzero(self.instruments.design.cut[k])
         uncut = pushes @ self.response.T
         held = np.linalg.solve(self.response[np.ix_(cut, cut)], (pushes[:, cut] - uncut[:, cut]).T)
         return uncut + (self.response[:, cut] @ held).T
 
     @cached_property
     def effects(self) -> Floats:
-        levers = self.levers
-        effects = levers.targets * np.random.default_rng(1).uniform(0.5, 1.5, levers.targets.shape)
-        for k in np.unique(levers.experiment):
-            effects[levers.experiment == k] = self._effect(k, effects[levers.experiment == k])
+        instruments = self.instruments
+        effects = instruments.targets * np.random.default_rng(1).uniform(0.5, 1.5, instruments.targets.shape)
+        for k in np.unique(instruments.experiment):
+            effects[instruments.experiment == k] = self._effect(k, effects[instruments.experiment == k])
         return effects
 
     def solve(self, j: int, parents: Mask, residuals: Mask, unconfounded: Mask) -> tuple[Mask, Mask, Mask]:
-        """The parents of j that are identified, and the levers and residuals to use for them.
+        """The parents of j that are identified, and the instruments and residuals to use for them.
 
-        A lever that may move an unidentified parent is set aside, and the rest are tried again.
+        An instrument that may move an unidentified parent is set aside, and the rest are tried again.
         """
-        design = self.levers.design
+        design = self.instruments.design
         rows, widest = [self.effects], [self.effects]
         for p in np.flatnonzero(residuals):
             # A residual goes with every error that may be confounded with it.
@@ -259,8 +267,8 @@ class GenericModel:
             rows.append(self._effect(k, errors * ~design.cut[k]))
             widest.append(errors @ self.response.T)
         system, touches = np.vstack(rows), abs(np.vstack(widest)) > ZERO
-        is_mean = np.append(self.levers.is_mean, np.zeros(residuals.sum(), bool))
-        usable = np.append(self.levers.valid[:, j], np.ones(residuals.sum(), bool))
+        is_mean = np.append(self.instruments.is_mean, np.zeros(residuals.sum(), bool))
+        usable = np.append(self.instruments.valid[:, j], np.ones(residuals.sum(), bool))
         kept = parents.copy()
         while kept.any():
             equations = system[np.ix_(usable, kept)]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
-from ..inference.noise import Residual, cluster_sums, noises
-from ..inference.slopes import Contrasts
+from ..inference.contrasts import SINGULAR, Contrasts
+from ..inference.sandwich import Residual, cluster_sums, sandwiches
 from ..inference.wald import ratio
+from ..study.exogenous import ExogenousBasis, Role
 from ..study.moments import Rows
-from ..study.sources import Role, Sources
 from .estimate import Estimate, Status, Tests
 from .identification import find_inputs
 
@@ -60,48 +60,49 @@ class Reference:
     noise: Floats | None = None
 
 
-def reference(sources: Sources, estimate: Estimate, totals: Tests) -> Reference:
+def reference(exogenous: ExogenousBasis, estimate: Estimate, totals: Tests) -> Reference:
     """The passive state, observed or rebuilt, and the experiments that predict what it cannot."""
-    sources = sources.known
-    study, design = sources.study, sources.study.design
+    exogenous = exogenous.known
+    study, design = exogenous.study, exogenous.study.design
     alike: dict[bytes, list[int]] = {}
     for k in np.argsort((~design.free).sum(1), kind="stable").tolist():
         # Two knock-outs of one target may hold it at different values, which pooling would hide.
         key = design.free[k].tobytes() + (str(k).encode() if design.displaced[k].any() else b"")
         alike.setdefault(key, []).append(k)
     passive = design.free.all(1)
-    rebuilt = not passive.any() and not np.isin(estimate.edges.status, _OPEN).any()
-    rebuilt = rebuilt and study.recorded.all()
-    baselines = [_rebuilt(sources, estimate)] if rebuilt and design.free.any(0).all() else []
+    rebuilt = not passive.any() and not np.isin(estimate.edges.status, _OPEN).any() and study.recorded.all()
+    baselines = [_rebuilt(exogenous, estimate)] if rebuilt and design.free.any(0).all() else []
     anchored = bool(baselines) or passive.any()
-    contrasts = Contrasts(sources) if design.displaced.any() else None
+    contrasts = Contrasts(exogenous) if design.displaced.any() else None
     for members in alike.values():
         targets = ~design.free[members[0]]
         factorial = targets.sum() > 1 and find_inputs(design).any()
         jointly = not design.displaced[members].any() and (factorial or totals.undetermined[:, targets].any())
         room = len(baselines) * study.n_variables**2 < MOST_ENTRIES
         if not targets.any() or (room and (jointly or not anchored)):
-            baselines.append(_observed(sources, np.array(members), contrasts, bool(jointly)))
+            baselines.append(_observed(exogenous, np.array(members), contrasts, bool(jointly)))
     return Reference(study.origin, baselines)
 
 
 _OPEN = [status for status in Status if status >= Status.NEVER_FREE and status != Status.AMBIGUOUS]
 
 
-def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, jointly: bool) -> Baseline:
-    study, design, count = sources.study, sources.study.design, sources.study.n_variables
+def _observed(
+    exogenous: ExogenousBasis, members: Ints, contrasts: Contrasts | None, jointly: bool
+) -> Baseline:
+    study, design, count = exogenous.study, exogenous.study.design, exogenous.study.n_variables
     for better in np.array([study.recorded.all(1), design.has_means, ~design.pushed.any(1)]):
         members = members[better[members]] if better[members].any() else members
     chosen = np.isin(np.arange(len(study.blocks)), members)
-    weight, targets = sources.weights[members].sum(), ~design.free[members[0]]
+    weight, targets = exogenous.weights[members].sum(), ~design.free[members[0]]
     randomized = np.flatnonzero(design.randomized[members[0]])
-    # An experiment's first sources after its constant are its randomized targets.
-    outside = np.vstack([sources.bases[k].coordinates[1 : 1 + len(randomized), :count] for k in members])
-    spare = sources.spare[members].sum() + len(outside)
-    covariance = ratio(sources.left(chosen) + outside.T @ outside, spare or np.nan)
-    constant = sources.constant * chosen[sources.experiment]
+    # An experiment's first basis columns after its constant are its randomized targets.
+    outside = np.vstack([exogenous.bases[k].coordinates[1 : 1 + len(randomized), :count] for k in members])
+    spare = exogenous.weighted_df[members].sum() + len(outside)
+    covariance = ratio(exogenous.residual_products(chosen) + outside.T @ outside, spare or np.nan)
+    constant = exogenous.constant * chosen[exogenous.experiment]
     mean = (
-        constant @ sources.variables / weight if design.has_means[members].all() else np.full(count, np.nan)
+        constant @ exogenous.variables / weight if design.has_means[members].all() else np.full(count, np.nan)
     )
     lacking = ~study.recorded[members].all(0)
     mean[lacking] = covariance[lacking] = covariance[:, lacking] = np.nan
@@ -109,20 +110,22 @@ def _observed(sources: Sources, members: Ints, contrasts: Contrasts | None, join
     if contrasts is not None:
         moved = contrasts.by_cause @ contrasts.moved
         anchors = contrasts.by_cause @ (contrasts.matrix @ constant) / np.where(moved > 0, moved, np.inf)
-    slopes = _slopes(sources, chosen, randomized) if jointly else (None, None)
-    errors = _mean_covariance(sources, chosen)
+    slopes = _slopes(exogenous, chosen, randomized) if jointly else (None, None)
+    errors = _mean_covariance(exogenous, chosen)
     return Baseline(targets, study.numbers[members], mean, covariance, *errors, anchors, *slopes)
 
 
-def _mean_covariance(sources: Sources, chosen: Mask, mixing: Floats | None = None) -> tuple[Floats, float]:
+def _mean_covariance(
+    exogenous: ExogenousBasis, chosen: Mask, mixing: Floats | None = None
+) -> tuple[Floats, float]:
     """The covariance of the `chosen` experiments' pooled means, and its degrees of freedom.
 
     With `mixing`, row j of it stands in for variable j, over the experiments that leave j free.
     """
-    study, count = sources.study, sources.study.n_variables
+    study, count = exogenous.study, exogenous.study.n_variables
     used = chosen[:, None] & (True if mixing is None else study.design.free) & np.ones(count, bool)
-    weights = sources.weights @ used
-    units = sources.sizes[chosen].sum()
+    weights = exogenous.weights @ used
+    units = exogenous.sizes[chosen].sum()
     squares: Any
     if study.n_clusters or study.weighted:
         sums: list[Any] = study.sum_rows(_MeanScores(used, mixing, study.n_clusters))
@@ -132,7 +135,7 @@ def _mean_covariance(sources: Sources, chosen: Mask, mixing: Floats | None = Non
     elif mixing is None:
         squares = study.pooled(chosen)[:count, :count]
     else:
-        squares = np.nan_to_num(sources.covariance(mixing)[0]) * ((used.T * sources.spare) @ used)
+        squares = np.nan_to_num(exogenous.covariance(mixing)[0]) * ((used.T * exogenous.weighted_df) @ used)
     df = float(units - chosen.sum()) or np.nan
     return ratio(squares, np.outer(weights, weights)) * units / df, min(df, (study.n_clusters or np.inf) - 1)
 
@@ -155,32 +158,32 @@ class _MeanScores:
         )
 
 
-def _slopes(sources: Sources, chosen: Mask, randomized: Ints) -> tuple[Floats, Floats]:
+def _slopes(exogenous: ExogenousBasis, chosen: Mask, randomized: Ints) -> tuple[Floats, Floats]:
     """Each variable's regression on the `randomized` ones and the controls, in the `chosen` experiments."""
-    live = chosen[sources.experiment] & (sources.role != Role.CONSTANT)
-    regressors = np.hstack([sources.variables[:, randomized], sources.controls]) * live[:, None]
-    operator = np.linalg.pinv(regressors, rtol=1e-10)
-    gaps = sources.variables * live[:, None] - regressors @ (operator @ sources.variables)
+    live = chosen[exogenous.experiment] & (exogenous.role != Role.CONSTANT)
+    regressors = np.hstack([exogenous.variables[:, randomized], exogenous.controls]) * live[:, None]
+    operator = np.linalg.pinv(regressors, rtol=SINGULAR)
+    gaps = exogenous.variables * live[:, None] - regressors @ (operator @ exogenous.variables)
     spent = int(chosen.sum() + np.linalg.matrix_rank(regressors))
-    squares = np.maximum(np.diag(sources.left(chosen)), 0) + (gaps**2).sum(0)
-    variances = squares / (sources.sizes[chosen].sum() - spent or np.nan)
+    squares = np.maximum(np.diag(exogenous.residual_products(chosen)), 0) + (gaps**2).sum(0)
+    variances = squares / (exogenous.sizes[chosen].sum() - spent or np.nan)
     parts = zip(np.eye(len(squares)), gaps.T, variances, strict=True)
     residuals = [Residual(own, gap, chosen, spent, variance) for own, gap, variance in parts]
     operator = operator[: len(randomized)]
-    covariances = [noise.covariance(operator)[0] for noise in noises(sources, residuals)]
-    return (operator @ sources.variables).T, np.array(covariances)
+    covariances = [each.covariance(operator)[0] for each in sandwiches(exogenous, residuals)]
+    return (operator @ exogenous.variables).T, np.array(covariances)
 
 
-def _rebuilt(sources: Sources, estimate: Estimate) -> Baseline:
+def _rebuilt(exogenous: ExogenousBasis, estimate: Estimate) -> Baseline:
     """The passive state, from the edges found and each error's moments where its variable was free."""
-    design, count = sources.study.design, sources.study.n_variables
-    weights = np.eye(count) - np.where(estimate.edges.found, estimate.edges.estimate, 0)
-    response = np.linalg.inv(weights)
-    mass = design.free * (sources.weights * design.has_means)[:, None]
-    means = np.array([block.mean[:count] for block in sources.study.blocks]) @ weights.T
+    design, count = exogenous.study.design, exogenous.study.n_variables
+    structural = np.eye(count) - np.where(estimate.edges.found, estimate.edges.estimate, 0)
+    response = np.linalg.inv(structural)
+    mass = design.free * (exogenous.weights * design.has_means)[:, None]
+    means = np.array([block.mean[:count] for block in exogenous.study.blocks]) @ structural.T
     mean = response @ ratio((mass * means).sum(0), mass.sum(0))
-    errors, df = _mean_covariance(sources, design.has_means, weights)
-    omega = sources.covariance(weights)[0]
+    errors, df = _mean_covariance(exogenous, design.has_means, structural)
+    omega = exogenous.covariance(structural)[0]
     covariance = (
         response
         @ np.where(estimate.confounders.status == Status.EXCLUDED, np.diag(np.diag(omega)), omega)

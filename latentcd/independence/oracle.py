@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Mask
 from ..graphs.order import on_loop
-from ..simulation.intervention import Intervention, as_interventions
 from ..study.experiment import Experiment
+from ..study.intervention import Intervention, as_interventions
 from ..study.names import Name, as_names, listed, suggestion
 from ..study.tables import ChunkedTable
 from .separation import Separation, manipulated, with_roots

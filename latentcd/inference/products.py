@@ -1,4 +1,10 @@
-"""The sampling variance of the covariance between two residuals."""
+r"""The sampling variance of the covariance between two residuals.
+
+The covariance is the mean of the products :math:`u_i v_i`, so its robust variance is that of a mean, with the
+centred products as scores. For normal errors it is :math:`(σ_{uu} σ_{vv} + σ_{uv}^2) / n`. Two rare events
+that never coincide have almost no spread in their product, so a test never takes less than the variance under
+independence, :math:`σ_{uu} σ_{vv} / n`.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,33 +13,34 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Mask
+from ..study.exogenous import Basis, ExogenousBasis
 from ..study.moments import Rows
 from ..study.partial import stacked_products
-from ..study.sources import Basis, Sources
-from .allowance import FEWEST_CLUSTERS, FLOOR
-from .noise import cluster_sums
+from .sandwich import cluster_sums
+from .small_samples import FEWEST_CLUSTER_DF, Errors
 from .wald import ratio
 
 
-def normal_variance(sources: Sources, covariance: Floats) -> Floats:
-    """N x N: the variance of each entry of `covariance`, for normal errors."""
+def normal_errors(exogenous: ExogenousBasis, covariance: Floats) -> Errors:
+    """N x N: the errors of each entry of `covariance`, for normal errors."""
     spread = np.diag(covariance)
-    return ratio(np.outer(spread, spread) + covariance**2, sources.together)
+    variance = ratio(np.outer(spread, spread) + covariance**2, exogenous.pair_df)
+    return Errors(variance, variance, exogenous.pair_df)
 
 
-def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tuple[Floats, Floats]:
-    """Variances and degrees of freedom of `covariance`, that of the combinations `weights`."""
-    study = sources.study
-    free, together = study.design.free, sources.together
-    normal = normal_variance(sources, covariance)
+def product_errors(exogenous: ExogenousBasis, combinations: Any, covariance: Floats) -> Errors:
+    """N x N: the errors of `covariance`, that of the combinations `combinations`."""
+    study = exogenous.study
+    free, together = study.design.free, exogenous.pair_df
+    normal = normal_errors(exogenous, covariance)
     if study.cov_type == "classical":
-        return normal, together
-    # The sources shrink each residual, so the products of a small experiment understate their own spread.
-    shrunk = np.where(sources.spare > 0, ratio(sources.weights, sources.spare), 0)
+        return normal
+    # The basis shrinks each residual, so the products of a small experiment understate their own spread.
+    shrunk = np.where(exogenous.weighted_df > 0, ratio(exogenous.weights, exogenous.weighted_df), 0)
     # Clusters' sums of products are kept only where they take less room than the rows themselves.
     keep_rows = study.n_clusters > 0 and 2 * study.sizes.sum() < study.cluster_counts.sum() * len(covariance)
     summand = _Products(
-        sources.bases, weights, free, shrunk, np.nan_to_num(covariance), study.n_clusters, keep_rows
+        exogenous.bases, combinations, free, shrunk, np.nan_to_num(covariance), study.n_clusters, keep_rows
     )
     sums = [part for part in study.sum_rows(summand) if part is not None]
     if study.n_clusters:
@@ -44,8 +51,9 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
             squares = np.zeros_like(covariance)
             squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
             squares += squares.T
-        clusters = study.n_clusters if study.n_clusters >= FEWEST_CLUSTERS else np.nan
-        return ratio(squares, together**2) * clusters / (clusters - 1), np.full_like(normal, clusters - 1)
+        clusters = study.n_clusters if study.n_clusters > FEWEST_CLUSTER_DF else np.nan
+        variance = ratio(squares, together**2) * clusters / (clusters - 1)
+        return Errors(variance, variance, np.full_like(variance, clusters - 1))
     squares = np.zeros_like(covariance)
     small = [part[0].squares for part in sums if part[0].products is None]
     for part in sums:
@@ -55,10 +63,9 @@ def product_variance(sources: Sources, weights: Any, covariance: Floats) -> tupl
     masses = np.zeros(len(free))
     masses[study.has_rows] = [part[1] for part in sums]
     squares -= covariance**2 * ((free.T * masses) @ free)
-    without_rows = (free.T * (sources.spare * ~study.has_rows)) @ free
-    # Two rare events that never coincide have almost no spread in their product: independence sets a floor.
-    robust = ratio(squares, together**2) + normal * ratio(without_rows, together)
-    return np.maximum(robust, FLOOR * (normal - ratio(covariance**2, together))), together
+    without_rows = (free.T * (exogenous.weighted_df * ~study.has_rows)) @ free
+    robust = np.maximum(ratio(squares, together**2), 0) + normal.variance * ratio(without_rows, together)
+    return Errors(robust, np.maximum(robust, normal.variance - ratio(covariance**2, together)), together)
 
 
 def _by_cluster(pieces: list[tuple[Floats, ...]], free: Mask, covariance: Floats) -> Floats:
@@ -96,7 +103,7 @@ class _Squares:
 @dataclass(frozen=True)
 class _Products:
     bases: list[Basis]
-    weights: Any
+    combinations: Any
     free: Mask
     shrunk: Floats
     covariance: Floats
@@ -105,7 +112,7 @@ class _Products:
 
     def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
         free = self.free[k]
-        u = (self.weights @ self.bases[k].residuals(rows, len(free)).T).T * free
+        u = (self.combinations @ self.bases[k].residuals(rows, len(free)).T).T * free
         mass = rows.root**2 / self.shrunk[k] if self.shrunk[k] else 0 * rows.root
         if rows.clusters is None:
             u *= u

@@ -1,285 +1,243 @@
-"""The slope of every variable on each one that was moved alone: the thesis's "correlations".
+r"""The sandwich's batched diagonal path: the errors of every variable's slope on every contrast.
 
-A slope is a regression coefficient and never a Pearson correlation. For a randomized target it is the
-coefficient in a regression on all that was set. For an instrument it is the ratio of two such coefficients,
-and for a clamp or a shift the ratio of two differences from the baseline's mean.
+A contrast d gives row i the weight :math:`a_i = d^T q_i`. With y and x what the exogenous basis leaves of an
+outcome and of the contrast's cause, the scores have the covariances :math:`Σ a_i^2 y_i^2` and
+:math:`Σ a_i^2 y_i x_i`, or the same from each cluster's sums. The factors are those of `sandwich`, for the
+regression on the experiments that the contrast looks at. Classical errors take each experiment's own
+covariance matrix, since an intervention changes the variance of all that lies below its target.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Ints, Mask
+from ..study.exogenous import Basis
 from ..study.moments import Rows
-from ..study.sources import Basis, Role, Sources
-from .allowance import ENOUGH_ROWS, Allowance
-from .noise import cluster_sums
+from .contrasts import Contrasts
+from .replicates import adjusted_means, offset_variances, replicate_groups
+from .sandwich import cluster_sums, fourth_powers
+from .small_samples import Errors, Gradients, Units, add_errors, prior_df
 from .wald import ratio
+from .weak_instruments import Coefficients, blended, shifted
 
 
-class Contrasts:
-    """One contrast of the sources for each variable that an experiment moves alone, sorted by it.
+class SlopeErrors:
+    """The errors of the contrasts' scores.
+
+    With `combinations` (N x N x N), ``combinations[i, j]`` stands in for variable j under the contrasts on i.
 
     Attributes
     ----------
-    matrix
-        A x S, sparse: each row is the part of its cause that its levers explain, and nothing else does.
-    scores
-        A x N: the contrasts applied to the variables. A row over its cause's entry gives the slopes.
-    valid
-        A x N: the variables that the contrast's experiment leaves free and its levers leave alone. They and
-        the cause must be recorded wherever the contrast looks.
-    counts
-        The levers behind each contrast.
+    own, cross
+        A x N: the variance of each score, and without `combinations` its covariance with the cause's score.
     """
 
-    def __init__(self, sources: Sources) -> None:
-        self.sources, self.allowance = sources, Allowance.of(sources)
-        levers = sources.levers
-        rows, places, chosen, counts = [], [], [], []
-        for k in np.unique(levers.experiment[levers.cause >= 0]):
-            own = np.flatnonzero(levers.experiment == k)
-            for is_mean, make in ((False, _within), (True, _between)):
-                group = own[levers.is_mean[own] == is_mean]
-                causes = levers.cause[group]
-                if (causes >= 0).any():
-                    at, duals = make(sources, k)
-                    for cause in np.unique(causes[causes >= 0]):
-                        dual = duals[causes == cause]
-                        moved = dual @ sources.variables[at, cause]
-                        rows.append(np.linalg.lstsq(dual @ dual.T, moved)[0] @ dual)
-                        places.append(at)
-                        chosen.append(group[np.argmax(causes == cause)])
-                        counts.append(len(dual))
-        ranked = np.argsort(levers.cause[chosen], kind="stable").tolist()
-        rows, places = [rows[a] for a in ranked], [places[a] for a in ranked]
-        pointers = np.cumsum([0, *map(len, places)])
-        entries = (np.concatenate([[], *rows]), np.concatenate([np.zeros(0, int), *places]), pointers)
-        self.matrix = sparse.csr_array(entries, shape=(len(rows), len(sources)))
-        self.lever = first = np.array(chosen, int)[ranked]
-        self.cause, self.experiment, self.valid = (
-            levers.cause[first],
-            levers.experiment[first],
-            levers.valid[first],
-        )
-        if not (recorded := sources.study.recorded).all():
-            lacking = (abs(self.matrix) @ ~recorded[sources.experiment]) > 0
-            self.valid &= ~lacking & ~lacking[np.arange(len(rows)), self.cause, None]
-        self.counts = np.array(counts, float)[ranked]
-        self.scores = self.matrix @ sources.variables
-        self.moved = self.scores[np.arange(len(rows)), self.cause]
-        self.overlap = sparse.csr_array(self.matrix @ self.matrix.T)
-
-    def __len__(self) -> int:
-        return len(self.cause)
-
-    @cached_property
-    def by_cause(self) -> Any:
-        """N x A, sparse: adds up the contrasts of each cause."""
-        shape = (self.sources.study.n_variables, len(self))
-        return sparse.csr_array((np.ones(len(self)), (self.cause, np.arange(len(self)))), shape)
-
-    @cached_property
-    def by_variable(self) -> Floats:
-        """The transpose of `scores`, laid out for reading a variable at a time."""
-        return np.ascontiguousarray(self.scores.T)
-
-    @cached_property
-    def spare_rows(self) -> float:
-        """The rows that the sources leave for measuring the noise; NaN if there are none."""
-        return self.sources.spare_rows.sum() or np.nan
-
-    @cached_property
-    def covariance(self) -> Floats:
-        """The variables' covariance beyond the sources, pooled over all experiments."""
-        return self.sources.all_left / self.spare_rows
-
-    def unit_variance(self, used: Mask) -> Floats:
-        """``[j, i]``: the variance of a pooled score, per unit of constant error variance."""
-        return self.pooled_variance(np.broadcast_to(self.overlap.diagonal()[:, None], used.shape), used)[0]
-
-    @cached_property
-    def degrees(self) -> tuple[Floats, Floats]:
-        """Each contrast's degrees of freedom and small-sample factor."""
-        return self.allowance.degrees(self.matrix.power(2).toarray(), self.spare_rows)
-
-    def pool(self, values: Floats, used: Mask) -> Floats:
-        """``[j, i]``: `values` (A x N) added up over the contrasts on i that are `used` for j."""
-        return (self.by_cause @ np.where(used, values, 0)).T
-
-    def pooled_variance(self, variances: Floats, used: Mask) -> tuple[Floats, Floats]:
-        """``[j, i]``: the variance of such a sum, and its degrees of freedom, from those of its terms."""
-        total = self.pool(variances, used)
-        df = ratio(total**2, self.pool(ratio(variances**2, self.degrees[0][:, None]), used))
-        return self.pooled_products(np.sqrt(variances), np.sqrt(variances), variances, used), df
-
-    def pooled_products(self, left: Floats, right: Floats, own: Floats, used: Mask) -> Floats:
-        """Add `own` over contrasts, with ``left * right`` for each two of one cause that share a baseline."""
-        shared = self.correlation.multiply(self.by_cause.T @ self.by_cause) - sparse.eye_array(len(self))
-        return self.pool(own + left * (shared @ np.where(used, right, 0)), used)
-
-    @cached_property
-    def correlation(self) -> Any:
-        """A x A, sparse: how the contrasts overlap, through a shared baseline or correlated levers."""
-        size = np.sqrt(self.overlap.diagonal())
-        unit = sparse.diags_array(1 / np.where(size > 0, size, 1))
-        return sparse.csr_array(unit @ self.overlap @ unit)
-
-    def variances(self, weights: Any = None) -> tuple[Floats, Floats]:
-        """A x N: the variance of each contrast of each variable, and its covariance with that of the cause.
-
-        With `weights` (N x N, dense or sparse), row j of it stands in for variable j. A list gives each cause
-        weights of its own. With any weights, the covariances mean nothing.
-        """
-        sources, allowance = self.sources, self.allowance
-        count = sources.study.n_variables
-        by_experiment = self.matrix.tocsc()
-        parts = [
-            sparse.csr_array(by_experiment[:, a:b])
-            for a, b in zip(sources.start, sources.start[1:], strict=False)
-        ]
+    def __init__(self, contrasts: Contrasts, combinations: Floats | None = None) -> None:
+        self.contrasts, self.combinations = contrasts, combinations
+        exogenous, study = contrasts.exogenous, contrasts.exogenous.study
+        by_column = contrasts.matrix.tocsc()
+        parts = [sparse.csr_array(by_column[:, a:b]) for a, b in pairwise(exogenous.start)]
         active = [np.flatnonzero(np.diff(part.indptr)) for part in parts]
         pieces = [part[rows].toarray() for part, rows in zip(parts, active, strict=True)]
-        own, cross = np.zeros((2, len(self), count))
-        borrowed = self.matrix.power(2) @ (1 - allowance.trust)[sources.experiment]
-        if allowance.trust.any():
-            summand = _ContrastScores(
-                sources.bases, active, pieces, self.cause, weights, count, sources.study.n_clusters
+        causes = [contrasts.cause[rows] for rows in active]
+        sums: list[Any] = [None] * len(parts)
+        if study.robust.any():
+            summand = _Scores(
+                exogenous.bases, causes, pieces, combinations, study.n_variables, study.n_clusters
             )
-            sums = sources.study.sum_rows(summand)
-            inflation = allowance.trust * ratio(sources.sizes, np.maximum(sources.spare_rows, 1))
-            if sources.study.n_clusters:
-                self._add_clustered(own, cross, sums, active, inflation)
-            else:
-                for part, rows, factor in zip(sums, active, inflation, strict=True):
-                    if part is not None:
-                        own[rows] += factor * part[0]
-                        cross[rows] += factor * part[1]
-        if borrowed.any():
-            self._add_classical(own, cross, weights, active, pieces)
-        if weights is not None:
-            pooled = np.zeros((2, len(self), count))
-            self._add_forms(
-                pooled[0], pooled[1], weights, np.arange(len(self)), self.overlap.diagonal(), self.covariance
-            )
-            own = allowance.floored(own, pooled[0])
-        factor = self.degrees[1][:, None]
-        return np.maximum(own, 0) * factor, cross * factor
+            sums = study.sum_rows(summand)
+        units = Units.of(exogenous, np.ones(len(parts), bool), fourth_powers(exogenous, sums))
+        self._units, self._information = units, units.information(Gradients(exogenous, contrasts.matrix), 1.0)
 
-    def _add_clustered(
-        self, own: Floats, cross: Floats, sums: list[Any], active: list[Ints], inflation: Floats
-    ) -> None:
-        count = own.shape[1]
-        places: list[list[tuple[int, int]]] = [[] for _ in self.cause]
+        looks = np.zeros((len(contrasts), len(parts)), bool)
         for k, rows in enumerate(active):
-            for at, a in enumerate(rows):
-                places[a].append((k, at * count))
-        for a, cause in enumerate(self.cause):
-            scores: Any = sum(np.sqrt(inflation[k]) * sums[k][0][:, at : at + count] for k, at in places[a])
-            own[a] += scores.power(2).sum(0)
-            cross[a] += scores.T @ scores[:, [cause]].toarray()[:, 0]
+            looks[rows, k] = True
+        n, spare = looks @ exogenous.sizes, np.maximum(looks @ exogenous.residual_df, 1)
+        self._factor, self._df = n / spare, np.full(len(n), exogenous.residual_df.sum() or np.nan)
+        self.own, self.cross, self._fourth = moments = np.zeros((3, len(contrasts), study.n_variables))
+        if study.n_clusters:
+            clusters = np.array([study.clusters_in(chosen) for chosen in looks])
+            self._factor *= (n - 1) / np.maximum(n, 1) * clusters / np.maximum(clusters - 1, 1)
+            self._df = clusters - 1.0
+            self._add_clusters(sums, active, looks)
+        for k, rows in enumerate([] if study.n_clusters else active):
+            if study.robust[k]:
+                moments[:, rows] += np.array(sums[k][1:]) * self._factor[rows, None]
+            elif len(rows):
+                own = exogenous.residual_df[k] > 0
+                left = exogenous.products_of(k, np.arange(study.n_variables))
+                covariance = left / exogenous.weighted_df[k] if own else contrasts.covariance
+                variances, share = self._variances(covariance, causes[k]), (pieces[k] ** 2).sum(1)[:, None]
+                moments[:, rows] += share * np.array([variances, covariance[causes[k]], 3 * variances**2])
 
-    def _add_classical(
-        self, own: Floats, cross: Floats, weights: Any, active: list[Ints], pieces: list[Floats]
-    ) -> None:
-        """Add the share that rests on constant variance: the experiment's own, or the pool's."""
-        sources = self.sources
-        count = own.shape[1]
-        spare = sources.spare_rows
-        borrowed = np.zeros(len(self))
-        for k, (rows, piece) in enumerate(zip(active, pieces, strict=True)):
-            share = (1 - self.allowance.trust[k]) * (piece**2).sum(1)
-            if spare[k] < max(count, ENOUGH_ROWS) or not share.any():
-                borrowed[rows] += share
-            else:
-                self._add_forms(
-                    own, cross, weights, rows, share / spare[k], sources.times_left(k, np.eye(count))
-                )
-        if len(rows := np.flatnonzero(borrowed)):
-            self._add_forms(
-                own, cross, weights, rows, ratio(borrowed[rows], np.maximum(spare, 0).sum()), sources.all_left
+    def _variances(self, covariance: Floats, causes: Ints) -> Floats:
+        """A row per cause: the variance of each variable, or of what stands in for it."""
+        if self.combinations is None:
+            return np.tile(np.diag(covariance), (len(causes), 1))
+        mixed = (self.combinations[i] for i in causes)
+        return np.reshape([np.einsum("jn,jn->j", m @ covariance, m) for m in mixed], (-1, len(covariance)))
+
+    def _add_clusters(self, sums: list[Any], active: list[Ints], looks: Mask) -> None:
+        count = self.own.shape[1]
+        for a in np.flatnonzero(looks.any(1)).tolist():
+            places = ((k, np.searchsorted(active[k], a) * count) for k in np.flatnonzero(looks[a]))
+            scores: Any = sum(sums[k][1][:, at : at + count] for k, at in places)
+            self.own[a] = self._factor[a] * scores.power(2).sum(0)
+            self.cross[a] = self._factor[a] * (
+                scores.T @ scores[:, [self.contrasts.cause[a]]].toarray()[:, 0]
             )
 
-    def _add_forms(
-        self, own: Floats, cross: Floats, weights: Any, rows: Ints, share: Floats, products: Floats
-    ) -> None:
-        if isinstance(weights, list):
-            for a, part in zip(rows, share, strict=True):
-                mixing = weights[self.cause[a]]
-                own[a] += part * np.einsum("jn,jn->j", mixing @ products, mixing)
-            return
-        mixed = products if weights is None else weights @ (weights @ products).T
-        own[rows] += np.outer(share, np.diag(mixed))
-        cross[rows] += share[:, None] * mixed[self.cause[rows]]
+    def _sum(self, own: Floats, used: Mask, spread: tuple[Floats, Floats] | None = None) -> Floats:
+        """``[j, i]``: the (co)variance of a sum of contrasts, which are correlated as far as they overlap."""
+        contrasts = self.contrasts
+        if len(np.unique(contrasts.cause)) == len(contrasts):
+            return contrasts.pool(own, used)
+        left, right = spread or (np.sqrt(np.maximum(own, 0)),) * 2
+        return contrasts.pool(own + left * (self._shared @ np.where(used, right, 0)), used)
 
+    @cached_property
+    def _shared(self) -> Any:
+        contrasts = self.contrasts
+        same_cause = contrasts.by_cause.T @ contrasts.by_cause - sparse.eye_array(len(contrasts))
+        return sparse.csr_array(contrasts.correlation.multiply(same_cause))
 
-def _within(sources: Sources, k: int) -> tuple[Ints, Floats]:
-    """The coefficients of experiment k's set columns, with the controls held, as functions of its sources."""
-    at = np.flatnonzero((sources.experiment == k) & ~sources.is_constant)
-    levers = sources.bases[k].levers
-    if len(at) == len(levers):
-        return at, np.linalg.inv(levers)
-    design = np.hstack(
-        [np.vstack([levers, np.zeros((len(at) - len(levers), len(levers)))]), sources.controls[at]]
-    )
-    return at, _coefficients(design, len(levers))
+    @cached_property
+    def _classical(self) -> Floats:
+        """A x N: each score's variance at the pooled covariance."""
+        return self._variances(self.contrasts.covariance, self.contrasts.cause) * self.contrasts.size[:, None]
 
+    @cached_property
+    def _law(self) -> tuple[Floats, Floats]:
+        """N: each variable's prior degrees of freedom and kurtosis, from its spread under all contrasts."""
+        contrasts, classical = self.contrasts, self._classical
+        seen = contrasts.valid & (classical > 0)
+        second = np.where(seen, ratio(self.own, classical), 0)
+        fourth = np.where(seen, ratio(self._fourth * contrasts.size[:, None], classical**2), 0)
+        kurtosis = np.nan_to_num(ratio(fourth.sum(0) * seen.sum(0), second.sum(0) ** 2), posinf=1)
+        own_df = np.where(seen, ratio(1, self._information[0])[:, None], 0)
+        return prior_df(second.T, own_df.T) * (len(contrasts.exogenous.bases) > 1), np.maximum(kurtosis, 1)
 
-def _between(sources: Sources, k: int) -> tuple[Ints, Floats]:
-    """Experiment k's mean less its baseline's, with the controls and randomized variables held."""
-    design = sources.study.design
-    members = [k, *sources.levers.baselines[design.background[k]]]
-    at = np.concatenate([np.arange(sources.start[m], sources.start[m + 1]) for m in members])
-    constant = sources.constant[at]
-    own = constant * ((sources.experiment[at] == k) & (sources.role[at] == Role.CONSTANT))
-    held = sources.variables[np.ix_(at, np.flatnonzero(design.randomized[k]))]
-    return at, _coefficients(np.column_stack([own, constant, sources.controls[at], held]), 1)
+    def by_contrast(self) -> tuple[Floats, Floats, Floats]:
+        """A x N: `own` as a test takes it, `cross`, and the degrees of freedom."""
+        information, factor, df = self._information[..., None], self._factor[:, None], self._df[:, None]
+        _, own, df = self._units.errors(self.own, self._classical, information, factor, df, *self._law)
+        return own, self.cross * np.fmin(ratio(own, self.own), 1), np.broadcast_to(df, own.shape)
 
+    def within(self, used: Mask, classical: Floats | None = None) -> Errors:
+        """``[j, i]``: the errors of the scores of j, added up over the contrasts on i that are `used`."""
+        size = self.contrasts.size[:, None]
+        total = self.contrasts.pool(size, used)
 
-def _coefficients(design: Floats, count: int) -> Floats:
-    """The least-squares operator for the first `count` columns; zero for one that the others reproduce."""
-    operator = np.linalg.pinv(design, rtol=1e-10)[:count]
-    return operator * (np.einsum("ms,sm->m", operator, design[:, :count]) > 1 - 1e-6)[:, None]
+        def mean(values: Floats, power: int = 1) -> Floats:
+            return ratio(self.contrasts.pool(values[:, None] * size**power, used), total**power)
+
+        # A cause's contrasts are taken to rest on rows of their own, as all but their baseline's part do.
+        information = np.array([mean(self._information[0], 2), mean(self._information[1])])
+        robust, (prior, kurtosis) = self._sum(self.own, used), self._law
+        classical = self._sum(self._classical, used) if classical is None else classical
+        factor, df = mean(self._factor), mean(self._df)
+        return self._units.errors(
+            robust, classical, information, factor, df, prior[:, None], kurtosis[:, None]
+        )
+
+    def between(self, used: Mask) -> Errors:
+        """``[j, i]``: what offsets between replicates add to the same sums; see `replicates`."""
+        contrasts, exogenous = self.contrasts, self.contrasts.exogenous
+        design, count = exogenous.study.design, used.shape[1]
+        groups, zero = replicate_groups(design), np.zeros((count, count))
+        if groups.max() < 0 or exogenous.study.n_clusters:
+            return Errors(zero, zero, zero + np.inf)
+        # Replicates may differ in dose, so each variable's mean is taken less its slope on the target's.
+        means = adjusted_means(exogenous, groups).T
+        covariance, spread = contrasts.covariance, np.diag(contrasts.covariance)
+        variances, seen = np.tile(spread[:, None], len(groups)), (design.free & ~design.treated[:, None]).T
+        by_mean = exogenous.instruments.is_mean[contrasts.instrument]
+        valid = contrasts.valid & by_mean[:, None]
+        slopes = np.nan_to_num(
+            ratio(contrasts.pool(contrasts.scores, valid), contrasts.pool(contrasts.moved[:, None], valid))
+        )
+        k, i = contrasts.experiment[by_mean], contrasts.cause[by_mean]
+        means[:, k] -= slopes[:, i] * means[i, k]
+        variances[:, k] += slopes[:, i] * (slopes[:, i] * spread[i] - 2 * covariance[:, i])
+        seen[:, k] = valid[by_mean].T
+        precisions = ratio(exogenous.weights, variances) * (seen & exogenous.study.recorded.T)
+        offsets, df = offset_variances(means, precisions, groups)
+        of_means = contrasts.matrix * exogenous.constant
+        pooled = (contrasts.by_cause @ of_means).power(2).sum(1)
+        share = ratio(contrasts.pool(contrasts.size[:, None], used), contrasts.by_cause @ contrasts.size)
+        variance = offsets[:, None] * pooled * np.nan_to_num(share)
+        return Errors(variance, variance, zero + df[:, None])
+
+    def errors(self, used: Mask) -> Errors:
+        """``[j, i]``: `within` and `between` together."""
+        return add_errors([self.within(used), self.between(used)])
+
+    def slopes(self, used: Mask) -> Coefficients:
+        """``[j, i]``: the slope of j on i, a ratio of two scores, pooled over the contrasts `used` for it."""
+        contrasts, size = self.contrasts, self.contrasts.size[:, None]
+        moved = contrasts.pool(contrasts.moved[:, None], used)
+        moved = np.where(moved > 0, moved, np.nan)
+        slope = contrasts.pool(contrasts.scores, used) / moved
+        first = np.broadcast_to(
+            self.own[np.arange(len(contrasts)), contrasts.cause, None].clip(0), used.shape
+        )
+        spread = ratio(self.cross, np.sqrt(np.where(first > 0, first, 1))), np.sqrt(first)
+        robust = np.array(
+            [self._sum(self.own, used), self._sum(self.cross, used, spread), self._sum(first, used)]
+        )
+
+        # Where the cause is set it has no error, and the outcome has only that of its residual.
+        covariance, variances = contrasts.covariance, np.diag(contrasts.covariance)
+        classical = np.array(np.broadcast_arrays(variances[:, None], covariance, variances))
+        unset = ratio(contrasts.pool(contrasts.unset[:, None] * size, used), contrasts.pool(size, used))
+        residual = shifted(classical, -slope)[0]
+        classical *= unset
+        classical[0] += (1 - unset) * residual
+        classical *= self._sum(np.broadcast_to(size, used.shape), used)
+
+        between = self.between(used)
+        tested = add_errors([self.within(used, classical[0]), between])
+        uu, ux, xx = shifted(blended(robust, classical, tested.test_variance), -slope) / moved**2
+        variance = (shifted(robust, -slope)[0] + between.variance) / moved**2
+        counts = contrasts.pool(contrasts.counts[:, None], used)
+        variance = np.where(np.isnan(tested.df), np.nan, variance)
+        # Pooling hides J, which is given its expectation.
+        return Coefficients(slope, variance, uu, ux, xx, (counts - 1) * uu, counts, tested.df)
 
 
 @dataclass(frozen=True)
-class _ContrastScores:
+class _Scores:
+    """The pass: ``Σ q⁴``, then each cluster's scores, or else ``Σ a² y²``, ``Σ a² y x`` and ``Σ a² y⁴``."""
+
     bases: list[Basis]
-    active: list[Ints]
+    causes: list[Ints]
     pieces: list[Floats]
-    cause: Ints
-    weights: Any
+    combinations: Floats | None
     count: int
     n_clusters: int
 
     def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
-        causes = self.cause[self.active[k]]
+        causes, q = self.causes[k], self.bases[k].columns(rows)
+        fourth = np.einsum("ns,ns->s", q * q, q * q)
         if not len(causes):
-            return np.zeros((0, self.count)), np.zeros((0, self.count))
-        loads = self.pieces[k] @ self.bases[k].columns(rows).T
-        left = self.bases[k].residuals(rows, self.count)
-        each: Sequence[Floats] | Any
-        if isinstance(self.weights, list):
-            each = (left @ self.weights[cause].T for cause in causes)
-        else:
-            left = left if self.weights is None else (self.weights @ left.T).T
-            each = [left] * len(causes)
+            return fourth, *np.zeros((3, 0, self.count))
+        weights, left = self.pieces[k] @ q.T, self.bases[k].residuals(rows, self.count)
+        each = (left if self.combinations is None else left @ self.combinations[i].T for i in causes)
         if rows.clusters is not None:
-            scores = (load[:, None] * u for load, u in zip(loads, each, strict=True))
-            return (
-                sparse.hstack(
-                    [cluster_sums(part, rows.clusters, self.n_clusters) for part in scores], "csr"
-                ).tocsc(),
+            scores = (a[:, None] * y for a, y in zip(weights, each, strict=True))
+            return fourth, sparse.hstack(
+                [cluster_sums(s, rows.clusters, self.n_clusters) for s in scores], "csc"
             )
-        loads *= loads
-        if isinstance(self.weights, list):
-            own = np.array([load @ (u * u) for load, u in zip(loads, each, strict=True)])
-            return own, np.zeros_like(own)
-        if self.weights is not None:
-            own = loads @ np.square(left, out=left)
-            return own, np.zeros_like(own)
-        return loads @ (left * left), (loads * left[:, causes].T) @ left
+        weights *= weights
+        if self.combinations is None:
+            squares = left * left
+            return fourth, weights @ squares, (weights * left[:, causes].T) @ left, weights @ squares**2
+        own, quartic = np.stack(
+            [(a @ y, a @ (y * y)) for a, y in zip(weights, (y * y for y in each), strict=True)], 1
+        )
+        return fourth, own, np.zeros_like(own), quartic

@@ -33,13 +33,18 @@ def f_critical(alpha: float, restrictions: Floats | float, df: Floats | float) -
     return special.fdtri(restrictions, np.minimum(df, LARGE_DF), 1 - alpha)
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def ratio(numerator: Floats | float, denominator: Floats | float) -> Floats:
     """A quotient that is infinite or NaN, and silent, where the denominator is zero."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.true_divide(numerator, denominator)
+    return np.true_divide(numerator, denominator)
 
 
-def combined_df(variances: Floats, dfs: Floats, axis: int = 0) -> Floats:
-    """Satterthwaite's degrees of freedom for a sum of estimated variances."""
-    parts = np.where(variances > 0, ratio(variances**2, dfs), 0)
-    return np.where(variances.sum(axis) > 0, ratio(variances.sum(axis) ** 2, parts.sum(axis)), np.inf)
+def satterthwaite(variances: Floats, dfs: Floats, axis: int = 0) -> Floats:
+    """The degrees of freedom ``(Σ v)² / Σ (v² / df)`` of a sum of estimated variances (Satterthwaite 1946).
+
+    >>> float(satterthwaite(np.array([1.0, 1.0]), np.array([10.0, 10.0])))
+    20.0
+    """
+    total = variances.sum(axis)
+    parts = np.where(variances == 0, 0, ratio(variances**2, dfs))
+    return np.where(total == 0, np.inf, ratio(total**2, parts.sum(axis)))

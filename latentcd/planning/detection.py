@@ -9,9 +9,9 @@ import pandas as pd
 
 from ..discovery import discover
 from ..estimators.estimate import Estimate, Tests
-from ..simulation.intervention import Intervention
 from ..simulation.model import LinearSEM
 from ..study.experiment import Experiment
+from ..study.intervention import Intervention
 
 # Past this many Gaussian rows, robust and classical errors agree, so drawing the moments alone is enough.
 MOST_DRAWN = 3_000

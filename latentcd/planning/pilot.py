@@ -6,9 +6,9 @@ from ..arrays import Floats
 from ..estimators.identification import find_inputs
 from ..results.details import Details
 from ..results.result import Result
-from ..simulation.intervention import Intervention
 from ..simulation.model import LinearSEM
 from ..study.experiment import UNKNOWN
+from ..study.intervention import Intervention
 from ..study.names import listed
 
 # Dropping undetected pairs can leave no valid correlation matrix; it is shrunk to this least eigenvalue.

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ..designs.planner import plan
+from ..designs.plans import wrapped
+from ..designs.reasons import reason
 from ..estimators.estimate import Status
 from ..parallel import run_tasks
-from ..results.reasons import reason
 from ..results.result import Result
-from ..simulation.intervention import as_interventions
 from ..simulation.model import EXACT_ROWS, LinearSEM
+from ..study.intervention import as_interventions
 from ..study.names import Name, as_names
 from .detection import Detection
 from .pilot import pilot_design, pilot_model
-from .planner import plan
-from .plans import wrapped
 from .power_curve import PowerCurve
 
 ROUNDS = 6

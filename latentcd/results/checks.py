@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..estimators.estimate import Check
-from ..estimators.fit import errors, responses, spread
 from ..study.names import listed
 from ..study.reduce import Labels
 
@@ -13,26 +12,26 @@ MOST_EXPERIMENTS = 15
 MOST_FINDINGS = 3
 # For a result that does not say which tests could be made.
 UNRECORDED = "With one experiment per target they cannot show an off-target hit or a batch offset."
-# For each null: what its failure shows, and what may have caused it.
+# For each family of tests: what its failure shows, and what may have caused it.
 FAILURES = {
-    spread.NULL: (
+    "spread": (
         "{variable} behaves like a clamped target: the means have moved, but nothing follows its spread",
         "If a target was held at one value, declare it `clamped`: its spread is then only measurement noise.",
     ),
-    responses.NULL: (
+    "response": (
         "{variable} responds otherwise than the other experiments imply",
         "An unexpected response means that an intervention also hit that variable, that an effect on it "
         "differs between experiments, or that the knowledge rules out a real edge.",
     ),
-    errors.VARIANCE_NULL: (
+    "variance": (
         "the error of {variable} has another variance",
         "A changed variance or correlation means that effects or noise differ between experiments, or that a "
         "target was not set as declared.",
     ),
 }
-FAILURES[errors.CORRELATION_NULL] = (
+FAILURES["correlation"] = (
     "the errors of {variable} and {other} have another correlation",
-    FAILURES[errors.VARIANCE_NULL][1],
+    FAILURES["variance"][1],
 )
 
 
@@ -88,11 +87,11 @@ def describe_checks(checks: Sequence[Check], labels: Labels) -> list[str]:
     advice: dict[str, None] = {}
     for k in places[:MOST_EXPERIMENTS]:
         own = [check for check in failed if check.experiment == k]
-        shown = sorted(own, key=lambda check: list(FAILURES).index(check.null))[:MOST_FINDINGS]
-        findings = "; ".join(_named(FAILURES[check.null][0], check, labels) for check in shown)
+        shown = sorted(own, key=lambda check: list(FAILURES).index(check.family))[:MOST_FINDINGS]
+        findings = "; ".join(_named(FAILURES[check.family][0], check, labels) for check in shown)
         sample = labels.experiments[k]
         lines.append(f"Experiment {sample.name} ({sample.action}; {_p(own[0])}): {findings}.")
-        advice |= dict.fromkeys(FAILURES[check.null][1] for check in shown)
+        advice |= dict.fromkeys(FAILURES[check.family][1] for check in shown)
     return [*lines, *advice, *filter(None, [overall.reason]), "The table `checks` has more."]
 
 

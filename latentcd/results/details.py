@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Floats
-from ..estimators.diagnostics import Diagnostic, diagnose
+from ..assessment.diagnostics import Diagnostic, diagnose
+from ..assessment.specification import check_fit
 from ..estimators.estimate import Check, Estimate, Tests
-from ..estimators.fit import check_fit
 from ..estimators.likelihood import JointFit, modelled_totals
 from ..estimators.reference import Reference, reference
 from ..estimators.totals import total_effects
+from ..study.exogenous import ExogenousBasis
 from ..study.knowledge import Constraints
-from ..study.sources import Sources
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class StoredDetails:
 class Details:
     """The fields of `StoredDetails`, each computed from the study when it is first read."""
 
-    sources: Sources
+    sources: ExogenousBasis
     constraints: Constraints
     estimate: Estimate
     alpha: float

@@ -29,9 +29,10 @@ class ConfidenceSet(tuple[tuple[float, float], ...]):
 class Effect:
     """The change in `effect` per unit of `cause`, with the other variables held, in the data's units.
 
-    `ci_low` and `ci_high` are the ends of `confidence_set`, and NaN if it is empty. `test` is ``"Wald"``,
-    ``"Anderson-Rubin"`` where the instruments are weak, or ``"none"`` for an edge that was ruled out and so
-    is zero by assumption, or because every experiment sets `effect`.
+    `ci_low` and `ci_high` are the ends of `confidence_set`. `test` is ``"Anderson-Rubin"`` for a cause with
+    one instrument and ``"conditional likelihood ratio"`` for one with more, which hold at any strength;
+    ``"Wald"`` where there is no first stage; or ``"none"`` for an edge that was ruled out and so is zero by
+    assumption, or because every experiment sets `effect`.
     `decision` is as in `Result.tests`, or ``"ruled out"``. `basis` is ``"sparsity"`` unless the design and
     the knowledge identify the effect.
     """

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..designs.reasons import reason
 from ..estimators.estimate import Status, Tests
 from ..estimators.identification import find_inputs
 from ..graphs.paths import ActivePath, largest_paths
 from .hidden import fitted_factors
 from .paths import paths_table, spelled
 from .prose import Text, joined
-from .reasons import reason
 from .tables import alternatives, covariance_parts
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     if edges.tested[at] and np.isfinite(edges.estimate[at]):
         found = result.effect(names[cause], names[effect])
         lines += _left(result, edges, at, unit, 0)
-        kind = "Anderson-Rubin set" if at in edges.sets else "interval"
+        kind = "set" if at in edges.sets else "interval"
         lines.append(f"The {1 - result.setup.alpha:.4g} confidence {kind} is {found.confidence_set}.")
     lines.append(_verdict(result, edges, at, verdicts))
     if estimate.posterior is not None and edges.found[at]:
@@ -136,7 +136,7 @@ def _flaws(result: "Result", a: int, b: int) -> list[str]:
         for i in (a, b)
         if (share := posterior.flaws.reliability[i]) < 1
     ]
-    aimed = (~design.free | design.pushed)[:, [a, b]].any(1)
+    aimed = np.any((~design.free | design.pushed)[:, [a, b]], 1)
     for target in posterior.targets:
         if target.variable in (a, b) and aimed[target.experiment]:
             name, where = names[target.variable], result.setup.labels.experiments[target.experiment].name

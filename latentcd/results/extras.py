@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..arrays import Mask
-from ..estimators.factors import beyond_factors
+from ..assessment.factors import beyond_factors
 from ..study.names import Name
 from .findings import Extras
 from .hidden import fitted_factors

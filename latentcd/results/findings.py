@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import pandas as pd
 
-from ..study.names import Name
+from ..study.names import Name, unused
 
 
 class Findings(Protocol):
@@ -129,15 +129,6 @@ def respelled(names: Sequence[Name], spell: Callable[[str], str] = str) -> dict[
         spelled[name] = unused(spell(str(name)), taken)
         taken.add(spelled[name])
     return {name: spelled[name] for name in names}
-
-
-def unused(text: str, taken: Any) -> str:
-    """`text`, numbered if it is `taken`."""
-    candidate, number = text, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{text}_{number}"
-    return candidate
 
 
 def _records(table: pd.DataFrame) -> Iterator[dict[str, Any]]:

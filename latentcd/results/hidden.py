@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.linalg import qr
 
 from ..arrays import Floats, Ints
+from ..assessment.factors import Group, group_confounders
 from ..estimators.estimate import Estimate, Posterior
-from ..estimators.factors import Group, group_confounders
 from ..study.names import Name, listed
 
 COLUMNS = ["hidden", "variable", "loading", "std_error", "correlation", "identified", "note"]

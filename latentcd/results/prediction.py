@@ -170,10 +170,10 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
     dfs = np.where(zero | unknown, np.inf, totals.df[:, held])
     effects[own] = 1
     column = {i: at for at, i in enumerate(held.tolist())}
-    for (j, i), accepted in totals.sets.items():
-        if (at := column.get(i)) is not None and not (zero[j, at] or unknown[j, at]):
-            reach = np.abs(np.subtract(accepted or np.inf, effects[j, at])).max()
-            errors[j, at] = reach / t_critical(result.setup.alpha, dfs[j, at])
+    for j, at in np.argwhere(totals.weak[:, held] & ~zero & ~unknown).tolist():
+        accepted = totals.sets.get((j, held[at]), (totals.ci_low[j, held[at]], totals.ci_high[j, held[at]]))
+        reach = np.abs(np.subtract(accepted or np.inf, effects[j, at])).max()
+        errors[j, at] = reach / t_critical(result.setup.alpha, dfs[j, at])
     unbounded = ~np.isfinite(errors)
     errors[unbounded] = 0
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask
-from ..estimators.diagnostics import MOST_COEFFICIENTS
+from ..assessment.diagnostics import MOST_COEFFICIENTS
+from ..designs.reasons import reason, undetermined_table
 from ..estimators.estimate import Estimate, Status, Tests
 from ..graphs.order import reduction, tiers
 from ..study.names import Name, Names, suggestion
@@ -23,11 +24,12 @@ from .exports import GraphExports
 from .extras import find_extras
 from .findings import Extras
 from .hidden import HiddenCauses, hidden_causes
+from .next_step import NextExperiment, next_experiment
 from .paths import paths_table
 from .posterior import links_table, outliers_table, reliability_series, targets_table
 from .prose import Text, counted
-from .reasons import reason, undetermined_table
 from .setup import Setup
+from .storage import as_json, read_saved
 from .summary import Summary, summarise
 from .writing import PathLike, write_files
 
@@ -37,7 +39,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from ..planning.next_step import NextExperiment
     from ..study.experiment import Experiment, Kind
     from .prediction import Prediction
     from .semopy import Refit
@@ -221,7 +222,7 @@ class Result(GraphExports):
             p_value=float(edges.p_value[j, i]),
             q_value=float(edges.q_value[j, i]),
             confidence_set=accepted,
-            test="Anderson-Rubin" if (j, i) in edges.sets else "Wald",
+            test=edges.name((j, i)),
             decision=verdict,
             basis=basis,
         )
@@ -291,15 +292,13 @@ class Result(GraphExports):
 
     def next_experiment(
         self, kind: "Kind | None" = None, max_targets: int | None = None, *, off_limits: Names = ()
-    ) -> "NextExperiment | None":
+    ) -> NextExperiment | None:
         """The experiment to run next, or None if no permitted one would help.
 
         It is the first step of the shortest plan found for what the design leaves undetermined. If only the
         data are too weak, it is the repeat that helps most. The arguments are those of `latentcd.plan`, and
         `kind` defaults to the one that this study has used most.
         """
-        from ..planning.next_step import next_experiment
-
         return next_experiment(self, kind, max_targets, off_limits)
 
     def plot(self, kind: str = "auto", *, ax: "Axes | Figure | None" = None) -> "Axes":
@@ -326,8 +325,6 @@ class Result(GraphExports):
 
     def save(self, path: PathLike) -> None:
         """Write the result, without the rows of data, as versioned JSON that `latentcd.load` reads."""
-        from .storage import as_json
-
         write_files({path: as_json(self)}, inputs=self.inputs)
 
     def position(self, name: Name) -> int:
@@ -360,3 +357,11 @@ class Result(GraphExports):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def load(path: PathLike) -> Result:
+    """Read a result that `Result.save` wrote, with this or an earlier release.
+
+    It has all the tables, explanations, predictions, plots and exports of the original, but not the rows.
+    """
+    return Result(*read_saved(path))

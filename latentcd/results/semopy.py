@@ -14,12 +14,12 @@ from scipy.linalg import null_space
 from scipy.special import chdtrc
 
 from ..arrays import Floats, Mask
-from ..estimators.factors import beyond_factors
+from ..assessment.factors import beyond_factors
 from ..inference.wald import two_sided
+from ..study.exogenous import ExogenousBasis
 from ..study.experiment import Experiment
 from ..study.names import Name, listed
 from ..study.reduce import reduce_study
-from ..study.sources import Sources
 from .exports.lavaan import model_names, to_lavaan
 
 if TYPE_CHECKING:
@@ -89,13 +89,13 @@ def refit(result: "Result", data: Any, undetermined: bool) -> Refit:
     loadings = _loadings(result)
     _check_identified(result, edges, pairs, loadings != 0)
     study, _ = reduce_study(experiment, result.variables, result.setup.labels.controls)
-    sources, names = Sources(study), list(result.lavaan_names().values())
-    if sources.spare[0] < len(names):
+    sources, names = ExogenousBasis(study), list(result.lavaan_names().values())
+    if sources.weighted_df[0] < len(names):
         raise ValueError(
             f"A refit needs more complete rows than variables and controls; there are {study.blocks[0].n}."
         )
-    spread = np.sqrt(np.diag(sources.all_left))
-    correlation, n = sources.all_left / np.outer(spread, spread), int(sources.spare[0]) + 1
+    spread = np.sqrt(np.diag(sources.pooled_products))
+    correlation, n = sources.pooled_products / np.outer(spread, spread), int(sources.weighted_df[0]) + 1
     units = study.scale * spread / np.sqrt(n - 1)
 
     noise = {name: size / units[result.position(name)] ** 2 for name, size in result.extras.noise.items()}

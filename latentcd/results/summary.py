@@ -215,13 +215,10 @@ def _diagnostics(result: "Result") -> list[Section]:
             elif row.test.endswith("estimate"):
                 error = "withheld" if np.isnan(row.std_error) else f"{row.std_error:.4g}"
                 lines.append(f"{name}: {row.statistic:.4g} (standard error {error}).")
-                if (
-                    row.test == "IV estimate"
-                    and result.pair(effect, row.cause) in result.estimate.edges.sets
-                    and (found := result.effect(row.cause, effect)).test == "Anderson-Rubin"
-                ):
+                if row.test == "IV estimate" and result.estimate.edges.weak[result.pair(effect, row.cause)]:
+                    found = result.effect(row.cause, effect)
                     lines.append(
-                        f"Weak instruments: its Anderson-Rubin set is {found.confidence_set} "
+                        f"Weak instruments: its {found.test} set is {found.confidence_set} "
                         f"(p = {found.p_value:.2g})."
                     )
             elif np.isnan(row.p_value):
@@ -242,11 +239,13 @@ def _diagnostics(result: "Result") -> list[Section]:
 def _caveats(result: "Result") -> list[str]:
     estimate, names = result.estimate, result.variables
     lines = []
-    if weak := sorted({cause for _, cause in estimate.edges.sets}):
+    if weak := np.flatnonzero(estimate.edges.weak.any(0)).tolist():
         lines.append(
-            f"The interventions on {listed(names[i] for i in weak)} are weak in some equations, so those "
-            "effects are tested, and their confidence sets built, by Anderson and Rubin's method."
+            f"The interventions on {listed(names[i] for i in weak)} are weak in some equations, so go by the "
+            "confidence sets of those effects, which allow for that, and not by their standard errors."
         )
+    if estimate.screened:
+        lines.append("The possible parents are many for the rows, so they were screened before fitting.")
     conflicts = estimate.edges.status == Status.CONFLICT
     if estimate.order is not None:
         conflicts |= estimate.order.status == Status.CONFLICT

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints, Mask
-from ..estimators.diagnostics import Diagnostic
+from ..assessment.diagnostics import Diagnostic
 from ..estimators.estimate import Estimate, Status, Tests
 from ..graphs.order import tiers
-from ..inference.anderson_rubin import Intervals
 from ..inference.wald import ratio, t_critical
+from ..inference.weak_instruments import Intervals
 from .setup import Setup
 
 DECISIONS = {
@@ -49,14 +49,16 @@ def confidence_set(tests: Tests, setup: Setup, effect: int, cause: int) -> Inter
     unit = setup.scale[effect] / setup.scale[cause]
     accepted = tests.sets.get((effect, cause))
     if accepted is None:
-        accepted = (_wald_ends(tests, setup.alpha, (effect, cause)),)
+        accepted = (_ends(tests, setup.alpha, (effect, cause)),)
     return tuple((float(low * unit), float(high * unit)) for low, high in accepted)
 
 
-def _wald_ends(tests: Tests, alpha: float, at: Any) -> tuple[Any, Any]:
-    """The Wald interval, or the whole line where the test is withheld."""
+def _ends(tests: Tests, alpha: float, at: Any) -> tuple[Any, Any]:
+    """The ends of the test's own set, or else of Wald's; the whole line where the test is withheld."""
     margin = t_critical(alpha, tests.df[at]) * tests.std_error[at]
     low, high = tests.estimate[at] - margin, tests.estimate[at] + margin
+    own = ~np.isnan(tests.ci_low[at])
+    low, high = np.where(own, tests.ci_low[at], low), np.where(own, tests.ci_high[at], high)
     return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
 
 
@@ -64,7 +66,7 @@ def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
     """The `chosen` direct or total effects, by cause and then by effect."""
     causes, effects = np.nonzero(chosen.T)
     at, unit = (effects, causes), setup.scale[effects] / setup.scale[causes]
-    low, high = _wald_ends(tests, setup.alpha, at)
+    low, high = _ends(tests, setup.alpha, at)
     if tests.sets:
         for row, pair in enumerate(zip(effects.tolist(), causes.tolist(), strict=True)):
             if (accepted := tests.sets.get(pair)) is not None:

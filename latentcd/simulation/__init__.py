@@ -1,8 +1,8 @@
 """Linear systems with a known truth: their samples, their exact moments, and scores of a result."""
 
+from ..study.intervention import Intervention
 from .flawed import SimulatedStudy
 from .flaws import Flaws
-from .intervention import Intervention
 from .model import LinearSEM
 from .score import Score, Tally
 from .study_results import StudyResults

@@ -11,10 +11,10 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from ..graphs.order import closure, on_loop
 from ..study.experiment import Experiment, Summary
+from ..study.intervention import Intervention, as_interventions
 from ..study.names import Name, as_names, listed, suggestion
 from .flawed import SimulatedStudy
 from .flaws import Flaws, as_flaws
-from .intervention import Intervention, as_interventions
 from .noise import Noise, noise_law
 from .random_model import random_edges, random_errors
 from .score import Score, score
@@ -86,7 +86,7 @@ class LinearSEM:
                 raise ValueError(f"The confounder of {one!r} and {other!r} is given twice, with two values.")
             i, j = self.index(one), self.index(other)
             self.omega[i, j] = self.omega[j, i] = size
-        if (bad := ~np.isfinite(self.B + self.omega + self.intercepts[:, None]).all(1)).any():
+        if (bad := ~np.all(np.isfinite(self.B + self.omega + self.intercepts[:, None]), 1)).any():
             raise ValueError(f"The model needs finite numbers for {self._named(bad)}.")
         for array in (self.B, self.omega, self.intercepts):
             array.flags.writeable = False

@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..discovery import discover
 from ..parallel import run_tasks
+from ..study.intervention import as_interventions
 from .flaws import Flaws, as_flaws
-from .intervention import as_interventions
 from .model import LinearSEM
 from .noise import Noise, noise_law
 from .study_results import StudyResults

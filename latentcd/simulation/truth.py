@@ -10,9 +10,9 @@ import numpy as np
 
 from ..arrays import Floats, Mask
 from ..study.design import Design
+from ..study.intervention import Intervention
 from ..study.names import Name
 from .flaws import Flaws
-from .intervention import Intervention
 from .random_model import signed
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Truth:
     def unknown(self) -> Mask:
         """K: the experiments whose targets are withheld."""
         design = self.design
-        eligible = design.displaced.any(1) & ~(design.randomized | design.pushed).any(1)
+        eligible = np.any(design.displaced, 1) & ~np.any(design.randomized | design.pushed, 1)
         return self._share("unknown", eligible, "an experiment that only clamps or shifts")
 
     @cached_property
@@ -117,7 +117,7 @@ class Truth:
     @cached_property
     def unrecorded(self) -> Mask:
         """K x N: the variables that an experiment has no column for."""
-        others = ~self.targeted & self.targeted.any(1)[:, None]
+        others = ~self.targeted & np.any(self.targeted, 1)[:, None]
         return others & (self.stream("unrecorded").random(others.shape) < self.flaws.unrecorded)
 
     @property

@@ -1,7 +1,7 @@
 """What was done in each experiment, as masks and without the data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Protocol
@@ -40,10 +40,10 @@ class Design:
     shifted: Mask
     instruments: tuple[Mask, ...]
     has_means: Mask
-    unknown: Mask = None
+    unknown: Mask = field(default_factory=lambda: np.zeros(0, bool))
 
     def __post_init__(self) -> None:
-        if self.unknown is None:
+        if not len(self.unknown):
             object.__setattr__(self, "unknown", np.zeros(len(self.shifted), bool))
 
     @classmethod
@@ -113,7 +113,7 @@ class Design:
     @cached_property
     def moved(self) -> Mask:
         """N: the variables that some experiment intervenes on."""
-        return (~self.free | self.pushed).any(0)
+        return np.any(~self.free | self.pushed, 0)
 
     @cached_property
     def background(self) -> list[bytes]:

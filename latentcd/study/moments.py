@@ -12,6 +12,8 @@ from ..arrays import Floats, Ints, Mask
 from .design import Design
 
 CovType = Literal["robust", "classical"]
+# A scatter is found by subtraction only while this share of the rows remains, lest it be rounding error.
+LEAST_REMAINDER = 1e-3
 
 
 class Rows(NamedTuple):
@@ -68,6 +70,14 @@ class Block:
             return self.products[columns]
         assert self.rows is not None
         return self.rows[:, columns].T @ self.rows
+
+    def among(self, columns: Ints) -> Floats:
+        """The scatter matrix of `columns`."""
+        if self.products is not None:
+            return self.products[columns[:, None], columns]
+        assert self.rows is not None
+        rows = self.rows[:, columns]
+        return rows.T @ rows
 
     def reweighted(self, factor: float) -> "Block":
         """The same rows, each with its weight multiplied by `factor`."""
@@ -190,17 +200,29 @@ class Study:
         """The clusters in each experiment, where the errors are clustered."""
         return np.diff(self._membership.indptr).astype(int)
 
+    def clusters_in(self, chosen: Mask) -> int:
+        """The clusters that have rows in the `chosen` experiments."""
+        return int(np.count_nonzero(self._membership.T @ chosen))
+
+    @cached_property
+    def robust(self) -> Mask:
+        """K: the experiments with robust errors. Only the rows show what missing cells cost, so those do."""
+        gaps = np.array([block.gaps is not None for block in self.blocks])
+        return self.has_rows & (gaps | (self.cov_type == "robust"))
+
     @cached_property
     def sizes(self) -> Floats:
         """The rows used in each experiment."""
         return np.array([block.n for block in self.blocks], float)
 
-    def pooled(self, chosen: Mask) -> Floats:
-        """The scatter of the variables and controls, added up over the `chosen` experiments."""
-        width = len(self.scatter)
-        if chosen.mean() > 0.5 and self.sizes[chosen].sum() > 1e-3 * self.sizes.sum():
-            return self.scatter - sum(
-                self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(~chosen).tolist()
-            )
-        parts = (self.blocks[k].scatter()[:width, :width] for k in np.flatnonzero(chosen).tolist())
-        return sum(parts, np.zeros_like(self.scatter))
+    def pooled(self, chosen: Mask, columns: Ints | None = None) -> Floats:
+        """The scatter of the variables and controls, or of some `columns`, over the `chosen` experiments."""
+        columns = np.arange(len(self.scatter)) if columns is None else columns
+
+        def total(experiments: Mask) -> Floats:
+            parts = (self.blocks[k].among(columns) for k in np.flatnonzero(experiments).tolist())
+            return sum(parts, np.zeros((len(columns), len(columns))))
+
+        if 2 * chosen.sum() > len(chosen) and self.sizes @ chosen > LEAST_REMAINDER * self.sizes.sum():
+            return self.scatter[columns[:, None], columns] - total(~chosen)
+        return total(chosen)

@@ -1,7 +1,7 @@
 """Users' own names: accepting them, quoting them and suggesting the one that was meant."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Container, Hashable, Iterable
 from difflib import SequenceMatcher, get_close_matches
 from typing import TypeAlias
 
@@ -70,3 +70,12 @@ def misspelling(name: Name, columns: Iterable[Name], layouts: Iterable[Collectio
         if name in layout and not (apart := [column for column in apart if column not in layout]):
             break
     return next((column for column in apart if look_alike(name, column)), None)
+
+
+def unused(text: str, taken: Container[object]) -> str:
+    """`text`, numbered if it is `taken`."""
+    candidate, number = text, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{text}_{number}"
+    return candidate

@@ -20,12 +20,13 @@ from scipy.special import ndtri, stdtrit
 from ..arrays import Floats, Ints, Mask
 from .conditional import Conditional
 from .design import Design
+from .exogenous import ExogenousBasis
 from .labels import Outlier, row_label
 from .missing import complete
+from .moments import Rows
 from .names import Name
 from .passes import fold
 from .patterns import Patterns, TooIncomplete
-from .sources import Sources
 from .units import Reading
 
 FALSE_CELLS = 0.05
@@ -37,7 +38,8 @@ SAMPLE_CELLS, SAMPLE_ROWS = 1_000_000, 500
 BATCH_ROWS = 4096
 # In fewer rows than this, nobody can tell which is the odd one.
 FEWEST_ROWS = 5
-# An experiment has a covariance of its own from this many spare rows, and this many for each variable.
+# An experiment has a covariance of its own from this many residual degrees of freedom, and this many for each
+# variable.
 OWN_ROWS, OWN_ROWS_PER_VARIABLE = 60, 5
 # Suspect rows keep a trace of weight, so that a column of rare events still varies.
 SUSPECT_WEIGHT = 1e-8
@@ -60,19 +62,19 @@ class _Cells(NamedTuple):
 
 
 def find_outliers(
-    sources: Sources, reading: Reading, tables: Sequence[Any], variables: Sequence[Name]
+    exogenous: ExogenousBasis, reading: Reading, tables: Sequence[Any], variables: Sequence[Name]
 ) -> list[Outlier]:
     """The worst cell of each row, where it lies past its column's limit. Set variables are not judged."""
-    study, count = sources.study, len(variables)
+    study, count = exogenous.study, len(variables)
     judged = study.recorded & ~study.design.cut & (study.has_rows & (study.sizes >= FEWEST_ROWS))[:, None]
-    if count > MOST_VARIABLES or not judged.any() or sources.spare_rows.sum() < 2 * count:
+    if count > MOST_VARIABLES or not judged.any() or exogenous.residual_df.sum() < 2 * count:
         return []
     chance = FALSE_CELLS / (study.sizes @ judged).sum()
-    cells = _screen(sources, reading, tables, judged, -ndtri(chance / 2))
+    cells = _screen(exogenous, reading, tables, judged, -ndtri(chance / 2))
     if not any(part.suspect.any() for part in cells.values()):
         return []
     try:
-        residuals = _residuals(cells, study.design) / study.scale
+        residuals: Floats = _residuals(cells, study.design) / study.scale
     except TooIncomplete:
         return []
     values = np.vstack([part.values[:, :count] for part in cells.values()])
@@ -88,7 +90,7 @@ def find_outliers(
 
     rows = np.flatnonzero(suspect)
     at, k = (rows, worst[rows]), experiment[rows]
-    escape = np.maximum(-np.sign(residuals[at]) * _shifts(sources)[k, at[1]], 0)
+    escape = np.maximum(-np.sign(residuals[at]) * _shifts(exogenous)[k, at[1]], 0)
     # A small experiment's scale is uncertain.
     excess = (abs(residuals[at]) - escape) / scales[at] / (1 + TAIL_CELLS / study.sizes[k])
     gross = np.zeros(len(rows), bool)
@@ -106,20 +108,34 @@ def find_outliers(
     ]
 
 
-def _laws(sources: Sources, judged: Mask) -> Iterator[tuple[Floats, Floats]]:
+def has_far_cell(exogenous: ExogenousBasis) -> bool:
+    """Whether any cell is, by itself, further out than normal errors go. A search takes far longer."""
+    study, count = exogenous.study, exogenous.study.n_variables
+    limit = -ndtri(FALSE_CELLS / (2 * study.sizes.sum() * count))
+    pooled = np.diag(exogenous.pooled_products) / max(exogenous.residual_df.sum(), 1)
+
+    def far(k: int, rows: Rows) -> tuple[int]:
+        squares = np.square(exogenous.bases[k].residuals(rows, count))
+        variances = squares.mean(0) if exogenous.residual_df[k] >= OWN_ROWS else pooled
+        return (int(((squares.max(0) > limit**2 * variances) & ~study.design.cut[k]).sum()),)
+
+    return any(sums and sums[0] for sums in study.sum_rows(far))
+
+
+def _laws(exogenous: ExogenousBasis, judged: Mask) -> Iterator[tuple[Floats, Floats]]:
     """The standard deviations and precision of each experiment's `judged` residuals, or else the study's."""
 
     def law(covariance: Floats, marked: Mask) -> tuple[Floats, Floats]:
         return np.sqrt(np.diag(covariance)[marked]), np.linalg.inv(covariance[np.ix_(marked, marked)])
 
     count, eye = judged.shape[1], np.eye(judged.shape[1])
-    df = np.maximum(sources.spare_rows @ ~sources.study.design.cut, 1)
+    df = np.maximum(exogenous.residual_df @ ~exogenous.study.design.cut, 1)
     # One row of unit variance, the study's own, keeps the matrices regular.
-    pooled, known = (sources.all_left + eye) / np.sqrt(np.outer(df, df)), {}
+    pooled, known = (exogenous.pooled_products + eye) / np.sqrt(np.outer(df, df)), {}
     for k, marked in enumerate(judged):
-        if sources.spare_rows[k] >= max(OWN_ROWS, OWN_ROWS_PER_VARIABLE * count):
-            own = sources.times_left(k, eye) * sources.sizes[k] / sources.weights[k]
-            yield law((own + pooled) / sources.spare_rows[k], marked)
+        if exogenous.residual_df[k] >= max(OWN_ROWS, OWN_ROWS_PER_VARIABLE * count):
+            own = exogenous.times_products(k, eye) * exogenous.sizes[k] / exogenous.weights[k]
+            yield law((own + pooled) / exogenous.residual_df[k], marked)
         else:
             if (key := marked.tobytes()) not in known:
                 known[key] = law(pooled, marked)
@@ -148,21 +164,21 @@ class _Screen(NamedTuple):
         else:
             both = np.hstack([self.precision / np.sqrt(self.precision.diagonal()), np.diag(1 / self.spread)])
             scores = (self.coefficients @ both).T @ centred.T
-        return (np.abs(scores, out=scores) > limit).any(0)
+        return np.any(np.abs(scores, out=scores) > limit, 0)
 
 
 def _screen(
-    sources: Sources, reading: Reading, tables: Sequence[Any], judged: Mask, normal_limit: float
+    exogenous: ExogenousBasis, reading: Reading, tables: Sequence[Any], judged: Mask, normal_limit: float
 ) -> dict[int, _Cells]:
     """One pass over the rows, with the study's own moments."""
     count, screens = judged.shape[1], []
     for basis, units, marked, law in zip(
-        sources.bases, reading.units, judged, _laws(sources, judged), strict=True
+        exogenous.bases, reading.units, judged, _laws(exogenous, judged), strict=True
     ):
         coefficients = np.eye(len(units), count) - basis.mix @ basis.coordinates[1:, :count]
         screens.append(_Screen(np.flatnonzero(marked), coefficients[:, marked] / units[:, None], *law))
-    share = max(sources.sizes.sum() * count / SAMPLE_CELLS, 1)
-    strides = np.ceil(np.minimum(share, sources.sizes / SAMPLE_ROWS)).astype(int)
+    share = max(exogenous.sizes.sum() * count / SAMPLE_CELLS, 1)
+    strides = np.ceil(np.minimum(share, exogenous.sizes / SAMPLE_ROWS)).astype(int)
 
     def work(k: int, frame: pd.DataFrame) -> list[_Cells]:
         values, *_, usable = reading.encoders[k](frame)
@@ -219,9 +235,9 @@ def _centred_and_scaled(
     return residuals, np.where(scales > 0, scales, np.inf)
 
 
-def _shifts(sources: Sources) -> Floats:
+def _shifts(exogenous: ExogenousBasis) -> Floats:
     """K x N: how far each possible target of a shift lies from where it is when left alone."""
-    study, design = sources.study, sources.study.design
+    study, design = exogenous.study, exogenous.study.design
     means = np.array([block.mean[: study.n_variables] for block in study.blocks])
     moved = design.shifted | design.unknown[:, None]
     mass = (~moved & ~design.cut & study.recorded) * study.sizes[:, None]

@@ -16,6 +16,7 @@ from . import checks
 from .columns import MOST_CONTROLS, Columns, absent_variables, assign_roles, is_categorical, titles
 from .design import Design
 from .encoding import Encoder
+from .exogenous import ExogenousBasis
 from .experiment import Experiment, Summary
 from .labels import Labels, Outlier, Sample
 from .missing import Completion, complete
@@ -25,7 +26,6 @@ from .outliers import find_outliers
 from .partial import Partial, stacked_products
 from .passes import first_rows, fold
 from .patterns import Patterns, TooIncomplete
-from .sources import Sources
 from .units import Reading, standardise
 
 Incomplete = Literal["drop", "keep"]
@@ -48,12 +48,12 @@ class Reduced:
     notes: tuple[str, ...] = ()
 
     @cached_property
-    def sources(self) -> Sources:
-        return Sources(self.study)
+    def exogenous(self) -> ExogenousBasis:
+        return ExogenousBasis(self.study)
 
     def outliers(self) -> list[Outlier]:
         """The gross outliers among the cells in use, found in one pass."""
-        return find_outliers(self.sources, self.reading, self.tables, self.labels.variables)
+        return find_outliers(self.exogenous, self.reading, self.tables, self.labels.variables)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from .experiment import Summary
 from .names import listed
+from .outliers import has_far_cell
 from .patterns import TooIncomplete
 from .reduce import Declared, Incomplete, Reduced
 
@@ -76,9 +77,12 @@ class Usable:
     def without_outliers(self) -> Reduced | None:
         """`for_instruments` without the rows that hold gross outliers; None if no such study can be made.
 
-        Tables that are read in pieces are not searched, as that would take one more pass.
+        Tables that are read in pieces are not searched, as that would take one more pass. Nor is a study
+        in which no cell stands out by itself, since such cells have little pull on an estimate.
         """
         if not all(isinstance(e.data, pd.DataFrame | Summary) for e in self.declared.experiments):
+            return None
+        if not has_far_cell(self.for_instruments.exogenous):
             return None
         unknown = self.declared.design.unknown
         cells = [cell for cell in self.for_instruments.outliers() if not unknown[cell.experiment]]

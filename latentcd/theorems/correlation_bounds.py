@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..planning import plan
+from ..designs.planner import plan
 from ..simulation import LinearSEM
 from .check import Finding, check
 from .recovery import alike, both, recovers, trial_models

@@ -6,13 +6,13 @@ from itertools import combinations, product
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..designs.planner import plan
 from ..independence import Oracle, discover
 from ..independence.enumeration import all_dags, classes, experiments
 from ..independence.oracle import oracle_source
 from ..independence.pooling import Pooling
 from ..independence.search import MISSING, has_library, subsets
 from ..independence.separation import Separation, manipulated, with_roots
-from ..planning import plan
 from ..simulation.model import LinearSEM
 from ._graphs import is_exactly, recovered, renamed_shapes
 from .check import Finding, check

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import entr
 
 from ..arrays import Ints
+from ..designs.planner import plan
 from ..independence import Oracle, discover
 from ..independence.enumeration import Kind, classes, experiments
 from ..independence.separation import Separation, with_roots
-from ..planning import plan
 from ._graphs import (
     Model,
     by_size,

@@ -133,7 +133,7 @@ def mixed_single_value() -> Finding:
 
 def _expected_length(n: int, candidates: Callable[[KnowledgeGraph, frozenset[int]], list[int]]) -> Fraction:
     """The exact mean number of experiments on a complete graph, each target drawn from `candidates`."""
-    oracle = Oracle.from_matrix(np.tri(n, k=-1))
+    oracle = Oracle.from_matrix(np.tri(n, k=-1, dtype=bool))
 
     @cache
     def remaining(used: frozenset[int]) -> Fraction:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..designs.planner import plan
 from ..discovery import discover
-from ..planning import plan
 from ..simulation import LinearSEM, thesis_model
 from . import _printed as printed
 from .check import ASSUMING, Finding, assuming, check, misprint

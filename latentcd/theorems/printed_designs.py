@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Mask
-from ..planning import plan
-from ..planning.needs import Needs
+from ..designs.needs import Needs
+from ..designs.planner import plan
 from .check import ASSUMING, Finding, assuming, check, misprint
 from .correlation_bounds import NAMES, confounded_or_not
 from .recovery import alike, recovers, trial_models

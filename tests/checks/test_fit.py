@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latentcd as lcd
-from latentcd.estimators import fit
+from latentcd.assessment import specification
 from latentcd.study.experiment import KINDS
 
 EDGES = {("a", "b"): 0.7, ("b", "c"): -0.6, ("a", "d"): 0.5}
@@ -75,7 +75,7 @@ def test_of_two_knock_downs_that_disagree_both_are_named():
 
 
 def test_a_wide_study_still_compares_its_replicates(monkeypatch):
-    monkeypatch.setattr(fit, "MOST_WORK", 0)
+    monkeypatch.setattr(specification, "MOST_WORK", 0)
     table = checks(off_target())
     assert blamed(table) == {("third guide", "c")}
     assert "At this size" in table["note"][0]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from latentcd.designs.design_check import design_of
 from latentcd.estimators.choice import choose_method, joint_obstacle
-from latentcd.planning.design_check import design_of
 
 NAMES = ["a", "b", "c"]
 
@@ -32,7 +32,7 @@ def test_the_likelihood_can_still_be_asked_for_there():
 def test_rows_count_where_a_variable_is_free_and_an_input_needs_none():
     design = design_of([{"randomized": "a"}, {"randomized": ["a", "b"]}], NAMES)
     assert choose_method(design, np.array([20, 0])).method == "joint"
-    assert "needs 20 spare rows" in choose_method(design, np.array([19, 500])).reason
+    assert "needs 20 residual degrees of freedom" in choose_method(design, np.array([19, 500])).reason
 
 
 @pytest.mark.parametrize(("count", "method"), [(1, "iv"), (2, "joint"), (200, "joint"), (201, "iv")])

@@ -260,4 +260,4 @@ def test_paths_tests_each_pair_after_those_that_it_contains():
 @pytest.mark.parametrize("design", ["shifted", "multiple"])
 def test_screening_recovers_a_large_sparse_model(design):
     result = assert_recovered(lcd.LinearSEM.random(160, degree=2, rng=1), design, method="iv")
-    assert "screened" in result.estimate.notes[0]
+    assert result.estimate.screened

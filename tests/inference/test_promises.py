@@ -9,9 +9,9 @@ from statsmodels.stats.multitest import multipletests
 
 import latentcd as lcd
 from latentcd.inference.multiplicity import adjust
-from latentcd.inference.products import product_variance
+from latentcd.inference.products import product_errors
+from latentcd.study.exogenous import ExogenousBasis
 from latentcd.study.reduce import reduce_study
-from latentcd.study.sources import Sources
 
 CHAIN = lcd.LinearSEM({("x", "y"): 0.8, ("y", "w"): 0.7}, {("x", "y"): 0.4})
 
@@ -107,6 +107,27 @@ def test_paths_does_not_take_a_failed_mediator_for_a_direct_edge():
         lcd.discover(CHAIN.run(design, 500, rng=0), method="paths").effect("x", "w")
 
 
+@pytest.mark.parametrize("count", [1, 5, 30])
+def test_instruments_of_middling_strength_keep_the_level(count):
+    false = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        z, (v, own) = rng.normal(size=(500, count)), rng.normal(size=(2, 500))
+        frame = pd.DataFrame(z).assign(x=z.sum(1) * np.sqrt(19 / 500) + v, y=0.95 * v + 0.31 * own)
+        result = lcd.discover([lcd.Experiment(frame, instruments=dict.fromkeys(range(count), "x"))])
+        false.append(len(result.edges) > 0)
+    assert np.mean(false) < 0.05 + 3.3 * np.sqrt(0.95 * 0.05 / 150)
+
+
+def test_a_small_noisy_arm_keeps_the_level():
+    false = []
+    for seed in range(150):
+        rows = pd.DataFrame(np.random.default_rng(seed).normal(size=(210, 2)), columns=["x", "y"])
+        arms = [lcd.Experiment(rows[:200]), lcd.Experiment(rows[200:] * [1, 3] + [4, 0], shifted="x")]
+        false.append(len(lcd.discover(arms, method="iv").edges) > 0)
+    assert np.mean(false) < 0.05 + 3.3 * np.sqrt(0.95 * 0.05 / 150)
+
+
 def test_an_arm_without_events_is_no_finding():
     treated, outcome = np.arange(200) < 20, np.arange(200) >= 190
     result = lcd.discover([lcd.Experiment(pd.DataFrame({"x": treated, "y": outcome}), randomized="x")])
@@ -148,9 +169,9 @@ def test_many_sites_of_one_cluster_each_can_be_tested():
 def test_clustered_variances_of_covariances_match_their_definition(size):
     rows = np.random.default_rng(0).normal(size=(200, 4))
     group = np.arange(200) // size
-    sources = Sources(reduce_study(lcd.Experiment(pd.DataFrame(rows).assign(g=group)), cluster="g")[0])
+    sources = ExogenousBasis(reduce_study(lcd.Experiment(pd.DataFrame(rows).assign(g=group)), cluster="g")[0])
     covariance, _ = sources.covariance()
     u = (rows - rows.mean(0)) / rows.std(0)
     sums = pd.Series(u[:, 0] * u[:, 2] - np.mean(u[:, 0] * u[:, 2])).groupby(group).sum()
     expected = (sums**2).sum() / 199**2 * len(sums) / (len(sums) - 1)
-    assert product_variance(sources, np.eye(4), covariance)[0][0, 2] == pytest.approx(expected)
+    assert product_errors(sources, np.eye(4), covariance)[0][0, 2] == pytest.approx(expected)

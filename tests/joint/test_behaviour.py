@@ -150,7 +150,7 @@ def test_far_fewer_errors_than_iv():
 
 
 def test_auto_steps_aside_and_says_why():
-    study, reason = singles(CHAIN, 5), "spare rows"
+    study, reason = singles(CHAIN, 5), "degrees of freedom"
     result = lcd.discover(study)
     assert result.setup.method == "iv"
     assert reason in str(result.summary())

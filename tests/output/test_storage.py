@@ -12,7 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import latentcd as lcd
-from latentcd.estimators.estimate import Status
+from latentcd.estimators.estimate import Check, Status
 from latentcd.results import storage, writing
 from latentcd.results.storage import codecs, schema
 
@@ -118,8 +118,10 @@ def test_a_posterior_comes_back(flawed, tmp_path):
 def test_the_schema_holds_every_field_and_every_decision():
     for record in RECORDS:
         saved = {attribute for attribute, _ in record.keys.values()}
-        assert saved == {part.name for part in fields(record.build)} - {"inputs"}, record.build
-    assert len({schema.DECISIONS[status] for status in Status}) == len(Status)
+        built = {schema.CHECK: Check, schema.RESULT: lcd.Result}.get(record, record.build)
+        assert saved == {part.name for part in fields(built)} - {"inputs"}, built
+    decisions = set(Status) - {Status.IDENTIFIED}
+    assert len({schema.DECISIONS[status] for status in decisions}) == len(decisions)
 
 
 def test_the_docs_list_every_key_and_word():

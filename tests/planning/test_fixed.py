@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import latentcd as lcd
-from latentcd.planning.codes import antichain_bound, antichain_design
+from latentcd.designs.codes import antichain_bound, antichain_design
 from latentcd.study.experiment import KINDS
 from latentcd.theorems.printed_designs import most_variables
 

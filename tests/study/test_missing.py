@@ -11,14 +11,14 @@ from scipy.optimize import minimize
 
 import latentcd as lcd
 from latentcd import stability
-from latentcd.estimators import iv
+from latentcd.estimators import two_stage
 from latentcd.estimators.identification import identify
 from latentcd.results.details import Details
 from latentcd.study import missing, patterns
 from latentcd.study.conditional import Conditional
+from latentcd.study.exogenous import ExogenousBasis
 from latentcd.study.reduce import Declared, reduce_study
 from latentcd.study.resample import Resampler
-from latentcd.study.sources import Sources
 
 NAMES = list("abcd")
 MODEL = lcd.LinearSEM({("a", "b"): 0.8, ("b", "c"): -0.6, ("c", "d"): 0.7}, {("a", "c"): 0.5})
@@ -138,7 +138,7 @@ def test_conditional_laws_are_those_of_the_partitioned_covariance(seed, count):
 
 def test_pseudo_rows_reproduce_the_fit_and_have_the_blurred_covariance():
     study, _ = reduce_study(holed(MIXED, 20_000, 0.25), incomplete="keep")
-    sources = Sources(study)
+    sources = ExogenousBasis(study)
 
     def products(k, rows):
         residuals = sources.bases[k].residuals(rows, 4)
@@ -147,7 +147,7 @@ def test_pseudo_rows_reproduce_the_fit_and_have_the_blurred_covariance():
     for k, (scores, squares) in enumerate(study.sum_rows(products)):
         block = study.blocks[k]
         assert abs(scores).max() < 0.05
-        expected = sources.times_left(k, np.eye(4)) / block.n + block.gaps.blur
+        expected = sources.times_products(k, np.eye(4)) / block.n + block.gaps.blur
         np.testing.assert_allclose(squares / block.n, expected, atol=0.03)
         assert np.diag(block.gaps.blur)[~study.design.cut[k]].min() > 0.1
 
@@ -242,8 +242,10 @@ def test_a_variable_may_be_absent_even_where_it_is_the_target():
 def test_total_effects_and_the_tests_of_fit_never_read_an_absent_variable():
     reduced = Declared.of(lacking_c(), NAMES).reduce("keep")
     constraints = lcd.Knowledge().constraints(NAMES)
-    estimate = iv.fit(reduced.sources, constraints, identify(reduced.study.design, constraints), 0.05)
-    details = Details(reduced.sources, constraints, estimate, 0.05)
+    estimate = two_stage.fit(
+        reduced.exogenous, constraints, identify(reduced.study.design, constraints), 0.05
+    )
+    details = Details(reduced.exogenous, constraints, estimate, 0.05)
     totals, scale = details.totals, reduced.study.scale
     assert not totals.tested[2, 0]
     assert not totals.tested[:, 2].any()

@@ -40,13 +40,13 @@ def other_example(model):
 # name: what is replaced, its replacement as a function of the original, and the checks that must notice
 FAULTS = {
     "a plan lacks its last experiment": (
-        "planning.fixed:groups_of",
+        "designs.fixed:groups_of",
         lambda groups: lambda design: groups(design[:-1]),
         "single-structural multiple-structural all-but-one codes-floor codes-ceiling open-question "
         "limited-sets limited-sets-corrected",
     ),
     "a plan of instruments lacks a target": (
-        "planning.fixed:packed",
+        "designs.fixed:packed",
         lambda packed: lambda targets, cap: packed(targets[: max(len(targets) - 1, 1)], cap),
         "single-parametric one-parametric limited-parametric",
     ),

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import latentcd as lcd
 from latentcd.cli import main
-from latentcd.planning import fixed
+from latentcd.designs import fixed
 from latentcd.theorems import checks, recovery, validation
 from latentcd.theorems.check import ASSUMING, assuming, misprint
 

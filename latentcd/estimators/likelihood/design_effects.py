@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
-from ...inference.noise import cluster_sums
+from ...inference.sandwich import cluster_sums
+from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows
-from ...study.sources import Basis, Sources
 from .observations import Scatters
 
 # The mean is taken over at most this many pairs of variables, spread evenly over them all.
@@ -29,7 +29,7 @@ class DesignEffects(NamedTuple):
     responses: float = 1.0
 
 
-def design_effects(sources: Sources, scatters: Scatters) -> DesignEffects:
+def design_effects(sources: ExogenousBasis, scatters: Scatters) -> DesignEffects:
     """The ratios, pooled over the experiments; none is below 1."""
     study, n = sources.study, sources.study.n_variables
     if study.cov_type == "classical":
@@ -44,7 +44,7 @@ def design_effects(sources: Sources, scatters: Scatters) -> DesignEffects:
     robust, normal = np.zeros((2, 3))
     for k, parts in enumerate(sums):
         units = study.cluster_counts[k] if study.n_clusters else sources.sizes[k]
-        if parts is None or min(units, sources.spare_rows[k]) < 2:
+        if parts is None or min(units, sources.residual_df[k]) < 2:
             continue
         rows, squares, totals, *scores = parts
         mean = totals / rows

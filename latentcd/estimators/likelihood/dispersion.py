@@ -18,7 +18,7 @@ from scipy.special import chdtrc, ndtri
 
 from ...arrays import Floats, Ints
 from ...inference.wald import ratio
-from ...study.sources import Role
+from ...study.exogenous import Role
 from .density import Likelihood, Model, diagonal, masked_inverse
 from .design_effects import DesignEffects
 from .observations import Observations

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
-from ...study.sources import Sources
+from ...study.exogenous import ExogenousBasis
 from .averaging import Rivals
 from .information import invert
 from .moves import Additions, open_entries
@@ -50,7 +50,7 @@ class Estimates:
     rivals: Rivals
 
     @classmethod
-    def of(cls, fit: Fit, rivals: Rivals, sources: Sources) -> "Estimates":
+    def of(cls, fit: Fit, rivals: Rivals, sources: ExogenousBasis) -> "Estimates":
         """`fit` is a finer one of the peak of `rivals`."""
         space, prior, probability = rivals.search.space, rivals.search.prior, rivals.probability
         layout, entries = space.layout, fit.entries

@@ -9,10 +9,10 @@ from ...arrays import Floats, Mask
 from ...graphs.order import closure, on_loop
 from ...inference.wald import t_critical
 from ...study.design import Design
+from ...study.exogenous import ExogenousBasis
+from ...study.instruments import Instruments
 from ...study.knowledge import Constraints
-from ...study.levers import Levers
 from ...study.names import Name
-from ...study.sources import Sources
 from ..choice import joint_obstacle
 from ..estimate import Estimate, Posterior, Status
 from ..identification import Identification, identify, with_inputs
@@ -72,7 +72,11 @@ class JointFit:
 
 
 def fit(
-    sources: Sources, constraints: Constraints, plan: Identification, names: Sequence[Name], alpha: float
+    sources: ExogenousBasis,
+    constraints: Constraints,
+    plan: Identification,
+    names: Sequence[Name],
+    alpha: float,
 ) -> JointFit:
     """Estimate the model of a real experiment, and decide on every edge, confounder and target.
 
@@ -128,7 +132,7 @@ def fit(
     posterior = Posterior(
         verdicts.linked,
         plan.identified,
-        (plan.confounders == Status.NOT_DETECTED) & ~np.outer(noisy, noisy),
+        (plan.confounders == Status.IDENTIFIED) & ~np.outer(noisy, noisy),
         targets,
         describe_flaws(estimates, search.space, search.dispersion, variances, constraints.reliability),
         find_alternatives(search, verdicts.pairs.found),
@@ -153,9 +157,9 @@ def fit(
     return JointFit(estimate, estimates, search.dispersion)
 
 
-def _check_size(sources: Sources) -> None:
+def _check_size(sources: ExogenousBasis) -> None:
     study, design, n = sources.study, sources.study.design, sources.study.n_variables
-    if obstacle := joint_obstacle(design, sources.spare_rows):
+    if obstacle := joint_obstacle(design, sources.residual_df):
         raise Unsuitable(obstacle)
     if study.n_clusters and ((study.cluster_counts - 1) @ design.free)[design.free.any(0)].min() < 2:
         raise Unsuitable("there are too few clusters within the experiments to measure the noise")
@@ -203,7 +207,7 @@ def _identified(plan: Identification, worked: Design, constraints: Constraints, 
     order, mixing = None, fit.density.mixing
     edges = fit.likelihood.layout.blocks(fit.structure).edges
     if constraints.acyclic is not False and not on_loop(edges).any():
-        order = closure(closure(edges) & (abs(mixing) > NO_SPREAD) & Levers.of(worked).separates)
+        order = closure(closure(edges) & (abs(mixing) > NO_SPREAD) & Instruments.of(worked).separates)
     found = identify(worked, with_inputs(fit.likelihood.observations.design, constraints), order)
     # What no experiment of the whole study can show stays as declared.
     edges = np.isin(plan.edges, [Status.EXCLUDED, Status.NEVER_FREE])

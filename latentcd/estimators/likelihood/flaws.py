@@ -8,7 +8,7 @@ from ...arrays import Floats, Mask
 from ...inference.multiplicity import adjust
 from ...inference.wald import ratio, two_sided
 from ...study.design import Design
-from ...study.sources import Sources
+from ...study.exogenous import ExogenousBasis
 from ..estimate import Alternative, Flaws, Target
 from ..identification import design_that_worked
 from .averaging import Rivals
@@ -25,7 +25,7 @@ AS_GOOD = 4.0
 STRONG = 10.0
 
 
-def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: float) -> list[Target]:
+def find_targets(estimates: Estimates, rivals: Rivals, sources: ExogenousBasis, alpha: float) -> list[Target]:
     """Every named target, and each other variable that an experiment was found to move directly."""
     fit, layout, design = estimates.fit, rivals.search.space.layout, sources.study.design
     responses = fit.likelihood.observations.responses
@@ -78,7 +78,7 @@ def find_targets(estimates: Estimates, rivals: Rivals, sources: Sources, alpha: 
     return sorted(targets, key=lambda target: (target.experiment, not target.named, target.variable))
 
 
-def _setting(fit: Fit, sources: Sources, k: int, j: int) -> tuple[float, float, float]:
+def _setting(fit: Fit, sources: ExogenousBasis, k: int, j: int) -> tuple[float, float, float]:
     """The spread of a randomized target, or how far a clamp is from the variable's usual mean."""
     study, design = sources.study, sources.study.design
     block = study.blocks[k]
@@ -140,7 +140,7 @@ def describe_flaws(
     )
 
 
-def find_alternatives(search: Search, confounded: Floats) -> list[Alternative]:
+def find_alternatives(search: Search, confounded: Mask) -> list[Alternative]:
     """For each `confounded` pair, the flaw that can take the place of its covariance, if any can."""
     layout, moves, fit = search.space.layout, search.moves, search.fit
     owner = fit.likelihood.observations.responses.owner

@@ -14,7 +14,7 @@ from ...arrays import Floats, Mask
 from ...inference.multiplicity import adjust
 from ...inference.wald import two_sided
 from ...study.design import Design
-from ...study.sources import Sources
+from ...study.exogenous import ExogenousBasis
 from .observations import Layers, Observations, Responses, Scatters
 
 # A false alarm costs only a little information, so the tests have a generous false discovery rate.
@@ -23,7 +23,7 @@ LEVEL = 0.1
 DF_PER_VARIABLE = 1.5
 
 
-def observe(sources: Sources, scatters: Scatters, design_effect: float) -> Observations:
+def observe(sources: ExogenousBasis, scatters: Scatters, design_effect: float) -> Observations:
     """The observations, with the experiments sorted into layers."""
     design = sources.study.design
     p_values = np.full(len(scatters.df), np.nan)

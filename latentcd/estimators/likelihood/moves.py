@@ -314,8 +314,8 @@ class Moves:
     def learn(self, prior: Prior) -> Prior:
         """The prior that makes this neighbourhood most probable (EM). Entries left out count as absent."""
         layout, count = self.space.layout, len(self._move)
-        possible = open_entries(self.fit, self.space) | self.fit.structure & self.space.switchable
-        possible = np.bincount(layout.family[possible], minlength=FAMILIES)[:FAMILIES]
+        entries = open_entries(self.fit, self.space) | self.fit.structure & self.space.switchable
+        possible = np.bincount(layout.family[entries], minlength=FAMILIES)[:FAMILIES].astype(float)
         counted = np.r_[np.flatnonzero(self._is_new), count : len(self._entry)]
         of_family = self._family[counted] == np.arange(FAMILIES)[:, None]
         move, entry = self._move[self._is_new], self._entry[counted]
@@ -352,6 +352,8 @@ def distinct_sites(site: Ints, switched: Ints) -> Ints:
     return sites
 
 
-def spread_over(places: Ints, weights: Floats, size: int) -> Floats:
+def spread_over(places: Ints, weights: Floats | Mask, size: int) -> Floats:
     """For each place, the total weight of the rows that list it."""
-    return np.bincount(places.ravel() + 1, np.repeat(weights, places.shape[1]), size + 1)[1:]
+    return np.bincount(places.ravel() + 1, np.repeat(weights, places.shape[1]), size + 1)[1:].astype(
+        float, copy=False
+    )

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask
 from ...study.design import Design
-from ...study.sources import Role, Sources
+from ...study.exogenous import ExogenousBasis, Role
 
 
 class Subsets:
@@ -45,7 +45,7 @@ class Scatters:
     blur: Floats | None
 
     @classmethod
-    def of(cls, sources: Sources) -> "Scatters":
+    def of(cls, sources: ExogenousBasis) -> "Scatters":
         study, n = sources.study, sources.study.n_variables
         observed = ~study.design.cut
         scatter = np.empty((len(observed), n, n))
@@ -57,9 +57,9 @@ class Scatters:
             if block.gaps and blur is not None:
                 observed[k] &= block.gaps.recorded
                 blur[k] = block.gaps.blur * (block.n / block.weight)
-                scatter[k] += blur[k] * sources.spare_rows[k]
+                scatter[k] += blur[k] * sources.residual_df[k]
         scatter *= observed[:, :, None] & observed[:, None, :]
-        return cls(scatter, sources.spare_rows, observed, blur)
+        return cls(scatter, sources.residual_df, observed, blur)
 
     @cached_property
     def pooled(self) -> Floats:
@@ -116,7 +116,7 @@ class Layers:
     @cached_property
     def strays(self) -> Mask:
         """The layers whose covariance may differ at random from the undisturbed system's."""
-        return ((self.cut & ~self.cut.all(0)) | self.rewired).any(1)
+        return np.any((self.cut & ~self.cut.all(0)) | self.rewired, 1)
 
     @cached_property
     def free(self) -> Mask:
@@ -134,7 +134,7 @@ class Responses:
     Attributes
     ----------
     source, experiment, role
-        For each of the S responses: its place in `Sources`, its experiment and its kind of basis vector.
+        For each of the S responses: its place in `ExogenousBasis`, its experiment and its kind of basis vector.
     values, exogenous
         S x N and S x M.
     constant
@@ -159,7 +159,7 @@ class Responses:
     free: Mask
 
     @classmethod
-    def of(cls, sources: Sources) -> "Responses":
+    def of(cls, sources: ExogenousBasis) -> "Responses":
         design, n = sources.study.design, sources.study.n_variables
         constant = sources.constant * design.compared[sources.experiment]
         shared = np.column_stack([sources.controls, constant][: 1 + design.compared.any()])
@@ -175,7 +175,7 @@ class Responses:
                 free.append(design.shifted[k] | design.pushed[k])
                 indicator.append(True)
             targets = np.vstack([np.zeros((design.randomized[k].sum(), n), bool), design.instruments[k]])
-            for coordinates, pushed in zip(basis.levers.T, targets, strict=True):
+            for coordinates, pushed in zip(basis.instruments.T, targets, strict=True):
                 columns.append(np.zeros(len(sources)))
                 columns[-1][own & (sources.role == Role.SET)] = coordinates
                 named.append(pushed)
@@ -224,7 +224,7 @@ class Observations:
 
     @cached_property
     def layer_df(self) -> Floats:
-        return np.bincount(self.layers.of_experiment, self.scatters.df)
+        return np.bincount(self.layers.of_experiment, self.scatters.df).astype(float)
 
     @cached_property
     def together(self) -> Floats:

@@ -7,9 +7,10 @@ are zero except for noise that the user has stated.
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...arrays import Floats, Ints, Mask
 from ...study.knowledge import Constraints
@@ -39,30 +40,34 @@ class Kind(IntEnum):
 FROM_INPUT = int(Kind.RESPONSE)
 
 
+# The blocks of a vector of values, or of one that marks or numbers them.
+Table = NDArray[Any]
+
+
 class Blocks(NamedTuple):
     """Views of one vector. `slopes` has a row per equation: B, the exogenous columns, the shared response."""
 
-    slopes: Floats
-    covariances: Floats
-    loadings: Floats
-    noise: Floats
-    masks: Floats
-    doses: Floats
+    slopes: Table
+    covariances: Table
+    loadings: Table
+    noise: Table
+    masks: Table
+    doses: Table
 
     @property
-    def edges(self) -> Floats:
+    def edges(self) -> Table:
         return self.slopes[:, : len(self.slopes)]
 
     @property
-    def pushes(self) -> Floats:
+    def pushes(self) -> Table:
         return self.slopes[:, len(self.slopes) : -1]
 
     @property
-    def response(self) -> Floats:
+    def response(self) -> Table:
         return self.slopes[:, -1]
 
     @property
-    def omega(self) -> Floats:
+    def omega(self) -> Table:
         """The errors' covariance. Only the upper triangle of `covariances` is used."""
         omega = self.covariances + self.covariances.T + self.loadings @ self.loadings.T
         omega.flat[:: len(omega) + 1] -= self.covariances.diagonal()
@@ -123,7 +128,7 @@ class Layout:
         self.family = self.kind.copy()
         self.blocks(self.family).edges[:, design.cut.all(0)] = FROM_INPUT
 
-    def blocks(self, vector: Floats) -> Blocks:
+    def blocks(self, vector: Table) -> Blocks:
         return Blocks(
             *[vector[at].reshape(shape) for at, shape in zip(self._slices, self._shapes, strict=True)]
         )
@@ -195,9 +200,9 @@ class Space:
         space = cls(layout, nothing, nothing.copy(), np.zeros(layout.size), loop_cost, ~design.moved)
         allowed, required = layout.blocks(space.allowed), layout.blocks(space.required)
         has_equation, varies = design.free.any(0), ~design.cut.all(0)
-        allowed.edges[:] = constraints.allowed & has_equation[:, None]
+        allowed.edges[:] = constraints.allowed & np.reshape(has_equation, (-1, 1))
         allowed.covariances[:] = np.triu(observations.together > 0, 1) & ~constraints.unconfounded
-        allowed.loadings[:] = has_equation[:, None]
+        allowed.loadings[:] = np.reshape(has_equation, (-1, 1))
         allowed.noise[:] = varies & np.isnan(noise)
         allowed.pushes[:] = (responses.owner >= 0) & design.free[responses.owner].T
         allowed.masks[:] = True

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...inference.noise import cluster_sums
+from ...inference.sandwich import cluster_sums
+from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows
-from ...study.sources import Basis, Sources
 from .dispersion import Dispersion
 from .information import Information
 from .scoring import Fit
@@ -29,12 +29,12 @@ MODEL_DF = 10.0
 ROWS_AT_ONCE = 2048
 
 
-def meat(fit: Fit, dispersion: Dispersion, sources: Sources, entries: Ints) -> Floats:
+def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Ints) -> Floats:
     """The covariance of the scores of `entries`, with the working prior's."""
     study, likelihood, model = sources.study, fit.likelihood, fit.density
     observations, layers = likelihood.observations, likelihood.observations.layers
     units = (
-        np.minimum(study.cluster_counts - 1, sources.spare_rows) if study.n_clusters else sources.spare_rows
+        np.minimum(study.cluster_counts - 1, sources.residual_df) if study.n_clusters else sources.residual_df
     )
     units = units * study.has_rows * (study.cov_type != "classical")
     share = units / (units + MODEL_DF)
@@ -52,7 +52,7 @@ def meat(fit: Fit, dispersion: Dispersion, sources: Sources, entries: Ints) -> F
 
     correction = study.cluster_counts / np.maximum(study.cluster_counts - 1, 1) if study.n_clusters else 1
     factors = np.sqrt(
-        share * correction * sources.sizes / np.maximum(sources.spare_rows + bool(study.n_clusters), 1)
+        share * correction * sources.sizes / np.maximum(sources.residual_df + bool(study.n_clusters), 1)
     )
     weights = per_df[layers.of_experiment] * (observations.scatters.df > 0) / dispersion.scales
     vectors = likelihood.layout.vectors

@@ -9,8 +9,9 @@ holds the mean square by which rival structures differ.
 import numpy as np
 
 from ...graphs.order import closure
+from ...inference.small_samples import Errors
 from ...inference.wald import t_critical
-from ..decisions import decide, enter
+from ..decisions import decide, with_wald_tests
 from ..estimate import Status, Tests
 from .contrasts import Contrasts
 from .estimator import JointFit
@@ -51,6 +52,4 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     # A forbidden edge has no test of its own, though other paths are possible.
     tests.status[(tests.status == Status.NOT_DETECTED) & np.isnan(estimate)] = Status.MEDIATOR
     at = tests.status == Status.NOT_DETECTED
-    enter(tests, at, estimate[at], variance[at], edges.df[at])
-    decide(tests, alpha)
-    return tests
+    return decide(with_wald_tests(tests, at, estimate[at], Errors(variance, variance, edges.df).at(at)), alpha)

@@ -76,7 +76,7 @@ class Verdicts:
             & ~equivocal.covariances
             & (unshared > 1 - PLAUSIBLE)
         )
-        self.pairs.status[np.triu(~open_ & (plan.confounders == Status.NOT_DETECTED))] = Status.TOO_FEW
+        self.pairs.status[np.triu(~open_ & (plan.confounders == Status.IDENTIFIED))] = Status.TOO_FEW
         _test(self.pairs, open_ & ~silent, omega, tested_variance, df)
         _report(
             self.pairs,
@@ -90,7 +90,9 @@ class Verdicts:
         for table in (getattr(self.pairs, name) for name in TABLES):
             table[lower] = table.T[lower]
 
-        unexplained = (self.linked >= 1 - alpha) & ~_both_ways(self.edges.found | self.pairs.found)
+        unexplained = (self.linked >= 1 - alpha) & ~(
+            self.edges.found | self.edges.found.T | self.pairs.found | self.pairs.found.T
+        )
         for tests, chance, guess in (
             (self.edges, self.edge_probability, equivocal.edges),
             (self.pairs, self.pair_probability, _both_ways(equivocal.covariances)),

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ...arrays import Floats, Mask
+from ...arrays import Mask
 from ...graphs.order import any_product, closure, passes_through
+from ...inference.small_samples import Errors
 from ...study.design import Design
+from ...study.exogenous import ExogenousBasis
+from ...study.instruments import Instruments
 from ...study.knowledge import Constraints
-from ...study.levers import Levers
-from ...study.sources import Sources
-from ..confounders import open_tests
-from ..decisions import decide, enter, settle_edges
+from ..decisions import decide, open_pairs, settle_edges, with_wald_tests, without_bounds
 from ..estimate import Estimate, PathSums, Status, Tests
 from ..identification import Identification, with_inputs
 from .edges import EdgeSteps, find_edges
@@ -29,33 +29,37 @@ LOOP_NOTE = (
 
 def missing_pairs(design: Design, constraints: Constraints) -> Mask:
     """``[j, i]``: the possible edges for which no experiment moves i alone and leaves j free."""
-    return with_inputs(design.known, constraints).allowed & ~Levers.of(design.known).separates
+    return with_inputs(design.known, constraints).allowed & ~Instruments.of(design.known).separates
 
 
-def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha: float) -> Estimate:
+def fit(
+    exogenous: ExogenousBasis, constraints: Constraints, identification: Identification, alpha: float
+) -> Estimate:
     """Run the algorithms on a design that has no `missing_pairs`."""
-    constraints = with_inputs(sources.known.study.design, constraints)
-    sample = Sample(sources.known)
+    constraints = with_inputs(exogenous.known.study.design, constraints)
+    sample = Sample(exogenous.known)
     covariances = sample.covariances
 
     # Algorithms 5.3.4, 5.3.6 and 5.4.1. Step 1, the graph of what is known, is `constraints`.
     order = sort_variables(sample.order_tests(closure(constraints.allowed), alpha), constraints, alpha)
     slopes = find_edges(sample.responses, order, constraints.allowed)
     of_edges = edge_influence(sample.responses, order, slopes)
-    edges = _judge_edges(slopes, sample.variances(of_edges), order, constraints, plan, alpha)
+    edges = _judge_edges(slopes, sample.errors(of_edges), order, constraints, identification, alpha)
 
     # Algorithm 5.3.5.
     latents = find_latents(covariances, slopes.coefficients, order.tier)
     of_latents = latent_influence(of_edges, covariances, slopes.coefficients, latents)
-    pairs, known = open_tests(plan, edges.undetermined.any(1))
+    pairs, known = open_pairs(identification, np.any(edges.undetermined, 1))
     if (at := pairs.status == Status.NOT_DETECTED).any():
-        variance, df = sample.variances(of_latents)
-        enter(pairs, at, latents.differences[at], variance[at], df[at])
+        pairs = with_wald_tests(pairs, at, latents.differences[at], sample.errors(of_latents).at(at))
         structural = np.eye(len(at)) - slopes.coefficients
         leverage = edge_leverage(covariances, structural)
-        condition_on_order(pairs, order, constraints.required, leverage, alpha)
-        decide(pairs, alpha, symmetric=True)
-        withhold_where_an_edge_fits(pairs, sample, order, constraints.allowed, structural, leverage, alpha)
+        pairs = decide(
+            condition_on_order(pairs, order, constraints.required, leverage, alpha), alpha, symmetric=True
+        )
+        pairs = withhold_where_an_edge_fits(
+            pairs, sample, order, constraints.allowed, structural, leverage, alpha
+        )
 
     assert of_latents.covariance is not None
     sums = PathSums(
@@ -83,39 +87,34 @@ def fit(sources: Sources, constraints: Constraints, plan: Identification, alpha:
 
 def _judge_edges(
     steps: EdgeSteps,
-    errors: tuple[Floats, Floats],
+    errors: Errors,
     order: PartialOrder,
     constraints: Constraints,
-    plan: Identification,
+    identification: Identification,
     alpha: float,
 ) -> Tests:
     """Test each difference against zero. A pair that is not in the order has no edge."""
-    edges, allowed = Tests.blank(plan.edges), constraints.allowed
+    edges, allowed = Tests.blank(identification.edges), constraints.allowed
     indirect = order.above & allowed & passes_through(order.above)
     # With nothing between a pair, the order test is the test of its edge.
-    edges.copy_numbers(order.tests, allowed & ~indirect)
+    edges = edges.with_numbers(order.tests, allowed & ~indirect)
     at = indirect & (steps.sequence >= 0)
-    enter(edges, at, steps.coefficients[at], errors[0][at], errors[1][at])
-    for pair in order.tests.sets:
-        if indirect[pair]:  # Its cause moved too little for the delta method.
-            edges.sets[pair], edges.p_value[pair] = ((-np.inf, np.inf),), 1.0
-    _blame_failed_interventions(edges, order)
+    edges = with_wald_tests(edges, at, steps.coefficients[at], errors.at(at), alpha)
+    edges = _blame_failed_interventions(without_bounds(edges, indirect & order.tests.weak), order)
     spoiled = _spoiled_by_loops(edges, order, alpha) & allowed
-    edges.status[spoiled] = Status.LOOP
-    edges.copy_numbers(Tests.blank(edges.status), edges.undetermined)
-    decide(edges, alpha)
-    edges.status[edges.found & ~order.above] = Status.NOT_DETECTED
-    edges.status[(order.tests.status == Status.CONFLICT) & allowed & ~spoiled] = Status.CONFLICT
-    settle_edges(edges, constraints, alpha)
-    return edges
+    edges = edges.replaced(spoiled, status=Status.LOOP)
+    edges = decide(edges.with_numbers(Tests.blank(edges.status), edges.undetermined), alpha)
+    edges = edges.replaced(edges.found & ~order.above, status=Status.NOT_DETECTED)
+    conflicts = (order.tests.status == Status.CONFLICT) & allowed & ~spoiled
+    return settle_edges(edges.replaced(conflicts, status=Status.CONFLICT), constraints, alpha)
 
 
-def _blame_failed_interventions(edges: Tests, order: PartialOrder) -> None:
+def _blame_failed_interventions(edges: Tests, order: PartialOrder) -> Tests:
     """A variable that hardly moved has no known place below it, so it may carry its ancestors' effects."""
     unplaced = (order.tests.status == Status.WEAK) & (edges.status != Status.EXCLUDED) & ~order.above.T
-    for effect, mediator in np.argwhere(unplaced):
-        through = order.above[mediator] & (edges.status[effect] == Status.NOT_DETECTED)
-        edges.status[effect, through], edges.blame[effect, through] = Status.MEDIATOR, mediator
+    through = any_product(unplaced, order.above) & (edges.status == Status.NOT_DETECTED)
+    mediators = [(unplaced[j] & order.above[:, i]).argmax() for j, i in np.argwhere(through)]
+    return edges.replaced(through, status=Status.MEDIATOR, blame=mediators)
 
 
 def _spoiled_by_loops(edges: Tests, order: PartialOrder, alpha: float) -> Mask:

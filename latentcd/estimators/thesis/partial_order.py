@@ -34,13 +34,12 @@ class PartialOrder:
 def sort_variables(tests: Tests, constraints: Constraints, alpha: float) -> PartialOrder:
     """Put X above Y where the intervention on X, or its intervention variable, was found to move Y.
 
-    Of findings that contradict one another the weakest is marked in `tests` as a conflict, and dropped. The
+    Of findings that contradict one another the weakest is marked as a conflict, and dropped. The
     rest are closed transitively, because simultaneous interventions and cancelling paths hide ancestors.
     """
     seen = tests.found | constraints.required
     # A loop voids many findings at once, so the chance of a false one is held at alpha², not alpha.
     loops = closure(on_loop(clear(tests, alpha**2)) & (constraints.acyclic is None))
     conflicts = break_loops(seen, abs(tests.statistic), constraints.required)
-    tests.status[conflicts] = Status.CONFLICT
     above = closure(seen & ~conflicts)
-    return PartialOrder(tests, above, tiers(above), loops)
+    return PartialOrder(tests.replaced(conflicts, status=Status.CONFLICT), above, tiers(above), loops)

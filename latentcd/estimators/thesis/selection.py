@@ -6,12 +6,15 @@ would pass for a confounder. With u = (I - B) x, the difference falls by ``Cov(X
 edge, which is called `leverage` below and is indexed ``[Y, X]``.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from ...arrays import Floats, Mask
 from ...graphs.order import reduction
-from ..decisions import decide, enter
+from ...inference.small_samples import Errors
+from ..decisions import decide, with_wald_tests
 from ..estimate import Status, Tests
 from .influence import residual_slopes
 from .latents import Covariances
@@ -28,7 +31,7 @@ def edge_leverage(covariances: Covariances, structural: Floats) -> Floats:
 @np.errstate(divide="ignore", invalid="ignore")
 def condition_on_order(
     pairs: Tests, order: PartialOrder, required: Mask, leverage: Floats, alpha: float
-) -> None:
+) -> Tests:
     r"""Give a selective p-value to each pair that is ordered only because its own slope was significant.
 
     Notes
@@ -40,16 +43,11 @@ def condition_on_order(
 
     The event has at least the probability q of passing c by chance, so the usual p-value over q is valid too.
     It is the smaller where z is very large, and taking the smaller raises the level by at most a share q.
-
-    References
-    ----------
-    Lee, J. D., Sun, D. L., Sun, Y. and Taylor, J. E. (2016). Exact post-selection inference, with application
-    to the lasso. Annals of Statistics 44, 907-927.
     """
     slopes = order.tests
     at = np.nonzero(reduction(order.above) & slopes.found & ~required & pairs.tested & (leverage != 0))
     if not len(at[0]):
-        return
+        return pairs
     chance = alpha * (slopes.q_value <= alpha).sum() / slopes.tested.sum()
     z, df = pairs.statistic[at], pairs.df[at]
     correlation = np.clip(-leverage[at] * slopes.std_error[at] / pairs.std_error[at], -1, 1)
@@ -63,7 +61,8 @@ def condition_on_order(
 
     extreme = above(np.maximum(ends, abs(z))) + np.maximum(above(abs(z)) - above(-ends), 0)
     selective = extreme.sum(0) / above(ends).sum(0)
-    pairs.p_value[at] = pairs.p_value[at[::-1]] = np.fmin(selective, pairs.p_value[at] / chance).clip(max=1)
+    p_value = np.fmin(selective, pairs.p_value[at] / chance).clip(max=1)
+    return pairs.replaced(at, p_value=p_value).replaced(at[::-1], p_value=p_value)
 
 
 def withhold_where_an_edge_fits(
@@ -74,7 +73,7 @@ def withhold_where_an_edge_fits(
     structural: Floats,
     leverage: Floats,
     alpha: float,
-) -> None:
+) -> Tests:
     """Leave a significant difference undetermined if an edge that the order test missed accounts for it.
 
     A covariance rests on the rows of many experiments and an order test on few, so a pair can be clearly
@@ -85,12 +84,13 @@ def withhold_where_an_edge_fits(
     unplaced = ~order.above & (~order.above.T | (order.tests.status == Status.CONFLICT))
     at = np.nonzero(unplaced & allowed & pairs.found & np.isfinite(order.tests.estimate))
     if not len(at[0]):
-        return
+        return pairs
     slopes, influence = residual_slopes(sample.responses, structural, *at)
-    variance, df = (part[at] for part in sample.variances(influence))
+    _, variance, df = sample.errors(influence).at(at)
     rest = Tests.blank(np.where(pairs.found, Status.NOT_DETECTED, pairs.status))
-    variance = pairs.std_error[at] ** 2 + leverage[at] ** 2 * variance
-    enter(rest, at, pairs.estimate[at] - leverage[at] * slopes, variance, df)
-    rest.p_value[:] = np.fmax(pairs.p_value, np.fmax(rest.p_value, rest.p_value.T))
-    decide(rest, alpha, symmetric=True)
-    pairs.status[pairs.found & ~rest.found] = Status.AMBIGUOUS
+    variance = (pairs.estimate[at] / pairs.statistic[at]) ** 2 + leverage[at] ** 2 * variance
+    rest = with_wald_tests(
+        rest, at, pairs.estimate[at] - leverage[at] * slopes, Errors(variance, variance, df)
+    )
+    rest = replace(rest, p_value=np.fmax(pairs.p_value, np.fmax(rest.p_value, rest.p_value.T)))
+    return pairs.replaced(pairs.found & ~decide(rest, alpha, symmetric=True).found, status=Status.AMBIGUOUS)

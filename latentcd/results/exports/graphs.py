@@ -3,7 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from ..findings import Findings, links, respelled, unused
+from ...study.names import unused
+from ..findings import Findings, links, respelled
 
 if TYPE_CHECKING:
     import networkx as nx

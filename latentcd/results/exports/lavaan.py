@@ -8,8 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ...study.names import Name
-from ..findings import Findings, Link, extras_of, links, respelled, unused
+from ...study.names import Name, unused
+from ..findings import Findings, Link, extras_of, links, respelled
 
 # R's reserved words, then lavaan's modifiers, then semopy's commands.
 RESERVED = re.compile(

@@ -2,29 +2,28 @@
 
 import json
 import zlib
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..result import Result
 from ..writing import PathLike
 from .migration import from_version_1
-from .schema import RESULT
+from .schema import RESULT, Saved
+
+if TYPE_CHECKING:
+    from ..result import Result
 
 FORMAT, VERSION = "latentcd result", 2
 
 
-def as_json(result: Result) -> str:
-    content = RESULT.write(replace(result, details=result.details.stored()))
+def as_json(result: "Result") -> str:
+    content = RESULT.write(Saved(result.setup, result.estimate, result.details.stored()))
     document = {"format": FORMAT, "version": VERSION, "written_by": version("latentcd"), "result": content}
     return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
 
 
-def load(path: PathLike) -> Result:
-    """Read a result that `Result.save` wrote, with this or an earlier release.
-
-    It has all the tables, explanations, predictions, plots and exports of the original, but not the rows.
-    """
+def read_saved(path: PathLike) -> Saved:
+    """What `as_json` wrote, with this or an earlier release."""
     try:
         document = json.loads(Path(path).read_bytes())
     except ValueError as error:
@@ -39,7 +38,7 @@ def load(path: PathLike) -> Result:
     try:
         content = document["result"]
         result = RESULT.read(from_version_1(content) if document["version"] == 1 else content)
-        if result.estimate.edges.status.shape != (len(result.variables),) * 2:
+        if result.estimate.edges.status.shape != (len(result.setup.labels.variables),) * 2:
             raise ValueError("its names do not match its numbers")
     except (AttributeError, LookupError, TypeError, ValueError, zlib.error) as error:
         raise ValueError(f"The saved result in {path} is damaged: {error!r}.") from error

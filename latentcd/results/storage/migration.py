@@ -5,6 +5,7 @@ Format 1 tagged every object with a ``type``, and stored decisions as numbers.
 
 from typing import Any
 
+from ...estimators.estimate import Check
 from .codecs import ARRAY, coded
 
 DECISIONS = {
@@ -23,6 +24,20 @@ DECISIONS = {
     17: "kind undetermined",
     18: "too few rows",
 }
+# Files without a check's `family` tell it by a phrase of its null.
+FAMILIES = {
+    "response": "responds to this experiment",
+    "variance": "the same variance",
+    "correlation": "the same correlation",
+    "spread": "was randomized",
+}
+
+
+def with_family(**check: Any) -> Check:
+    check.setdefault(
+        "family", next((name for name, phrase in FAMILIES.items() if phrase in check["null"]), "")
+    )
+    return Check(**check)
 
 
 def from_version_1(saved: Any) -> Any:

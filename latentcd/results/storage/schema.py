@@ -4,10 +4,11 @@ They stay as they are when the code changes: a renamed attribute is given as ``k
 new field with a default takes one more line. Any other change takes a new version and a migration.
 """
 
-from ...estimators.diagnostics import Diagnostic
+from typing import NamedTuple
+
+from ...assessment.diagnostics import Diagnostic
 from ...estimators.estimate import (
     Alternative,
-    Check,
     Estimate,
     Flaws,
     PathSums,
@@ -21,9 +22,16 @@ from ...study.design import Design
 from ...study.knowledge import Knowledge
 from ...study.labels import Labels, Outlier, Sample
 from ..details import StoredDetails
-from ..result import Result
 from ..setup import Setup
 from .codecs import ARRAY, FLAG, INTEGER, NAME, NUMBER, TEXT, Record, coded, many, mapping, optional, pair
+from .migration import with_family
+
+
+class Saved(NamedTuple):
+    setup: Setup
+    estimate: Estimate
+    details: StoredDetails
+
 
 DECISIONS = {
     Status.EXCLUDED: "ruled out by knowledge",
@@ -110,6 +118,10 @@ TESTS = Record(
     q_value=ARRAY,
     blame=ARRAY,
     sets=mapping(pair(INTEGER, INTEGER), many(pair(NUMBER, NUMBER))),
+    ci_low=ARRAY,
+    ci_high=ARRAY,
+    first_stage_f=ARRAY,
+    restrictions=ARRAY,
 )
 TARGET = Record(
     Target,
@@ -174,6 +186,7 @@ ESTIMATE = Record(
     notes=many(TEXT, list),
     assumed=optional(ARRAY),
     posterior=optional(POSTERIOR),
+    screened=FLAG,
     path_sums=optional(PATH_SUMS),
 )
 DIAGNOSTIC = Record(
@@ -189,7 +202,7 @@ DIAGNOSTIC = Record(
     note=TEXT,
 )
 CHECK = Record(
-    Check,
+    with_family,
     test=TEXT,
     experiment=INTEGER,
     variable=INTEGER,
@@ -200,6 +213,7 @@ CHECK = Record(
     failed=FLAG,
     null=TEXT,
     reason=TEXT,
+    family=TEXT,
 )
 BASELINE = Record(
     Baseline,
@@ -228,7 +242,7 @@ DETAILS = Record(
     reference=REFERENCE,
 )
 RESULT = Record(
-    Result,
+    Saved,
     setup=SETUP,
     estimate=ESTIMATE,
     details=DETAILS,

@@ -1,0 +1,1 @@
+"""What comes after estimation: specification tests, instrument diagnostics and factor analysis."""

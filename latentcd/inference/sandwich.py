@@ -1,0 +1,271 @@
+r"""The sandwich: the covariance of estimates that are linear in an equation's scores.
+
+Let Q hold the exogenous basis and u the equation's residuals. An estimate's error is :math:`g^T Q^T u` for
+some gradient g, the bread, and its variance is :math:`g^T Ω g`. With n rows and k parameters, the meat Ω is
+
+=========  ==================================================================================
+classical  :math:`s^2 I`, where :math:`s^2 = u^T u / (n - k)`
+HC1        :math:`n / (n - k) \; Σ_i u_i^2 q_i q_i^T` (MacKinnon and White 1985)
+CR1        :math:`G / (G - 1) \; (n - 1) / (n - k) \; Σ_c (Q_c^T u_c)(Q_c^T u_c)^T`, over G clusters
+           (Cameron and Miller 2015)
+=========  ==================================================================================
+
+as on the stacked rows of all the experiments that the equation uses. No basis column spans two experiments,
+so without clusters Ω has one block for each. A block without rows is classical.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats, Ints, Mask, compact
+from ..study.exogenous import Basis, ExogenousBasis, Role
+from ..study.moments import Rows
+from .small_samples import Errors, Gradients, Units, add_errors, prior_df
+from .wald import ratio
+
+
+class Residual(NamedTuple):
+    """The residual of a fit to some `experiments`, which spent `parameters`.
+
+    Beyond the basis it is the `combination` of the variables, and on the basis it has the `coordinates`.
+    `variance` is s², and `leverage` the diagonal of the fit's hat matrix on the basis.
+    """
+
+    combination: Floats
+    coordinates: Floats
+    experiments: Mask
+    parameters: int
+    variance: float
+    leverage: Floats | float = 1.0
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """The meat of one `residual`: `meat`, or with clusters ``meat' meat``.
+
+    Attributes
+    ----------
+    factor, df
+        The small-sample factor in the meat, and n - k or G - 1.
+    prior_df, kurtosis
+        What `Units.errors` needs to know of the residual.
+    offsets, offset_df
+        S: the variance that offsets between replicates add to each score; see `replicates`.
+    """
+
+    units: Units
+    residual: Residual
+    meat: Any
+    factor: float
+    df: float
+    prior_df: float = 0.0
+    kurtosis: float = 3.0
+    offsets: Floats | None = None
+    offset_df: float = np.inf
+
+    @property
+    def robust(self) -> bool:
+        return bool(self.units.own.any())
+
+    def times(self, matrix: Any) -> Any:
+        """``matrix @ Ω``."""
+        product = self.meat @ matrix.T
+        return (self.meat.T @ product if self.units.clustered else product).T
+
+    def _diagonal(self, gradients: Gradients) -> Floats:
+        """The diagonal of ``G Ω G'``, by the cheapest route."""
+        if self.units.clustered:
+            sums = self.meat @ gradients.matrix.T
+            return (sums * sums).sum(0)
+        if sparse.issparse(self.meat) and self.meat.nnz == self.meat.shape[0]:
+            return gradients.squares @ self.meat.data
+        return (self.times(gradients.matrix) * gradients.matrix).sum(1)
+
+    @cached_property
+    def spherical(self) -> Floats:
+        """The diagonals of the other two meats: the classical one over s², and that of the offsets."""
+        ones = np.ones(len(self.units.exogenous))
+        return ones[None] if self.offsets is None else np.array([ones, self.offsets])
+
+    def parts(self, gradients: Gradients) -> tuple[Floats, Floats]:
+        """Each gradient's variance under each meat, and its `Units.information`."""
+        variances = np.vstack([self._diagonal(gradients), (gradients.squares @ self.spherical.T).T])
+        return variances, self.units.information(gradients, self.residual.leverage)
+
+    def errors(self, gradients: Floats) -> Errors:
+        """The errors of the estimates with these gradients (M x S)."""
+        return self.finish(*self.parts(Gradients(self.units.exogenous, gradients)))
+
+    def finish(self, variances: Floats, information: Floats, scale: float = 1.0) -> Errors:
+        """The errors from their `parts`, were the residual's variance `scale` times as large."""
+        robust, size, *between = np.maximum(variances, 0)
+        robust, classical = scale * robust, scale * self.residual.variance * size
+        within = self.units.errors(
+            robust, classical, information, self.factor, self.df, self.prior_df, self.kurtosis
+        )
+        if not between:
+            return within
+        return add_errors([within, Errors(between[0], between[0], np.full(len(size), self.offset_df))])
+
+    def covariance(self, gradients: Floats) -> tuple[Floats, float]:
+        """``G Ω G'``, and the textbook degrees of freedom of a Wald test; NaN with too few clusters."""
+        covariance = self.times(gradients) @ gradients.T
+        if self.units.clustered and np.isnan(self.errors(np.sqrt((gradients**2).sum(0))[None]).df[0]):
+            return covariance * np.nan, np.nan
+        return covariance, self.df
+
+    def test_covariance(self, gradients: Floats) -> tuple[Floats, float]:
+        """`covariance` with the variances that tests take, and their least degrees of freedom."""
+        covariance, errors = self.times(gradients) @ gradients.T, self.errors(gradients)
+        return covariance + np.diag(np.maximum(errors.test_variance - errors.variance, 0)), errors.df.min()
+
+    def supports(self, restrictions: int, df: float) -> bool:
+        """Whether a joint test of so many restrictions can be computed with `df` degrees of freedom."""
+        return bool(df >= (restrictions + 1 if self.units.clustered else 1))
+
+
+class Mixtures:
+    """The sandwich for many gradients that are never formed: ``loadings @ shared + own[:, None] * separate``.
+
+    A screen tests every variable in every equation, and all those tests share the few kept causes' gradients.
+    The degrees of freedom of a mixture are the harmonic mean of its terms', weighted by their sizes.
+    """
+
+    def __init__(self, sandwich: Sandwich, shared: Floats, separate: Gradients | None = None) -> None:
+        gradients = Gradients(sandwich.units.exogenous, shared)
+        self.sandwich, self._size = sandwich, gradients.size
+        self._information = sandwich.units.information(gradients, sandwich.residual.leverage)
+        weighed = np.concatenate([sandwich.times(shared)[None], shared * sandwich.spherical[:, None]])
+        self._inner = weighed @ shared.T
+        if separate is not None:
+            across = (separate.matrix @ weighed.reshape(-1, weighed.shape[2]).T).T
+            self._across = across.reshape(*weighed.shape[:2], across.shape[1])
+            self._separate = sandwich.parts(separate)
+
+    def errors(self, loadings: Floats, own: Floats | None = None, scale: float = 1.0) -> Errors:
+        """The errors of M mixtures, whose `loadings` have a row each."""
+        loadings = np.ascontiguousarray(loadings.T)
+        pulled, shares = self._inner @ loadings, loadings**2 * self._size[:, None]
+        size, information = shares.sum(0), self._information @ shares
+        alone = np.zeros(1)
+        if own is not None:
+            pulled += 2 * own * self._across
+            alone = self._separate[0] * own**2
+            size, information = size + alone[1], information + self._separate[1] * alone[1]
+        information[1, size == 0] = size[size == 0] = 1
+        return self.sandwich.finish(alone + (pulled * loadings).sum(1), information / size, scale)
+
+
+def sandwiches(
+    exogenous: ExogenousBasis, residuals: Sequence[Residual], most_entries: float = np.inf
+) -> list[Sandwich]:
+    """The sandwich of each residual, from one pass over the rows.
+
+    For screens, `most_entries` bounds the entries of all the meats together. Blocks that are too wide for it
+    keep only smaller blocks along their diagonal, down to the diagonal itself. The entries left out have
+    expectation zero under constant variance.
+    """
+    if not residuals:
+        return []
+    study, count, of = exogenous.study, len(residuals), exogenous.experiment
+    combinations, coordinates, experiments, parameters, variances = (
+        np.array(part) for part in list(zip(*residuals, strict=True))[:5]
+    )
+    n, robust = experiments @ exogenous.sizes, study.robust
+    df = n - parameters
+    factor = n / np.maximum(df, 1)
+    span = int(np.clip(most_entries / (count * len(exogenous)), 1, exogenous.widths.max()))
+    sums: list[Any] = [None] * len(robust)
+    if robust.any():
+        mixing = compact(combinations)
+        on_basis = coordinates - mixing @ (exogenous.variables * ~exogenous.is_constant[:, None]).T
+        parts = np.split(on_basis, exogenous.start[1:-1], axis=1)
+        sums = study.sum_rows(_Meat(exogenous.bases, mixing, parts, study.n_clusters, span))
+    units = Units.of(exogenous, robust, fourth_powers(exogenous, sums))
+
+    if study.n_clusters:
+        clusters = np.array([study.clusters_in(chosen) for chosen in experiments])
+        factor *= (n - 1) / n * clusters / np.maximum(clusters - 1, 1)
+        scores = sparse.hstack([part[1] for part in sums], format="csc")
+        places = np.arange(len(of)) * count
+        return [
+            Sandwich(units, residual, scores[:, places + j] * np.sqrt(factor[j]), factor[j], clusters[j] - 1)
+            for j, residual in enumerate(residuals)
+        ]
+
+    blocks, rows, columns, fourth = [], [], [], np.zeros(count)
+    for k, width in enumerate(exogenous.widths.tolist()):
+        a, b, _ = _pattern(width, span)
+        blocks.append(sums[k][1] * factor[:, None] if robust[k] else np.outer(variances, a == b))
+        rows.append(a + exogenous.start[k])
+        columns.append(b + exogenous.start[k])
+        fourth += sums[k][2] * experiments[:, k] if robust[k] else 3 * variances**2 * exogenous.sizes[k]
+    entries, row, column = np.hstack(blocks), np.concatenate(rows), np.concatenate(columns)
+    layout = column.astype(np.int32), np.searchsorted(row, np.arange(len(of) + 1)).astype(np.int32)
+    kurtosis = np.fmax(np.nan_to_num(ratio(fourth * n, (variances * df) ** 2), posinf=1), 1)
+    seen = units.column_df * (experiments & robust)[:, of] * (exogenous.role <= Role.SET)
+    prior = prior_df(entries[:, row == column], seen) * (experiments.sum(1) > 1)
+    meats = (sparse.csr_array((values, *layout), shape=(len(of), len(of))) for values in entries)
+    return [
+        Sandwich(units, *each) for each in zip(residuals, meats, factor, df, prior, kurtosis, strict=True)
+    ]
+
+
+def fourth_powers(exogenous: ExogenousBasis, sums: Sequence[Any]) -> Floats:
+    """S: ``Σ q⁴`` of each basis column, which a pass put first in its `sums`; without rows, a constant's."""
+    parts = zip(sums, exogenous.widths, exogenous.sizes, strict=True)
+    return np.concatenate([np.full(width, 1 / n) if part is None else part[0] for part, width, n in parts])
+
+
+def cluster_sums(values: Floats, clusters: Ints, n_clusters: int) -> Any:
+    """The rows of `values` added up by cluster, as a sparse matrix with a row for every cluster."""
+    present, local = np.unique(clusters, return_inverse=True)
+    each = np.arange(len(local))
+    sums = sparse.csr_array((np.ones(len(local)), (local, each)), shape=(len(present), len(local))) @ values
+    spread = sparse.csr_array(
+        (np.ones(len(present)), (present, each[: len(present)])), (n_clusters, len(present))
+    )
+    return spread @ sparse.csr_array(sums)
+
+
+@cache
+def _pattern(width: int, span: int) -> tuple[Ints, Ints, Ints]:
+    """The rows and columns of a block's entries, and the place of each among those of the upper triangle."""
+    group = np.arange(width) // span
+    a, b = np.nonzero(group[:, None] == group)
+    return a, b, np.unique(np.minimum(a, b) * width + np.maximum(a, b), return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class _Meat:
+    """The pass: ``Σ q⁴``, then each cluster's scores, or else the entries of ``Σ u² q q'`` and ``Σ u⁴``."""
+
+    bases: list[Basis]
+    combinations: Any
+    on_basis: list[Floats]
+    n_clusters: int
+    span: int
+
+    def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
+        q = self.bases[k].columns(rows).T
+        u = self.combinations @ rows.values[:, : self.combinations.shape[1]].T
+        u += self.on_basis[k] @ q
+        fourth = np.einsum("sn,sn->s", q * q, q * q)
+        if rows.clusters is not None:
+            scores = [cluster_sums((u * column).T, rows.clusters, self.n_clusters) for column in q]
+            return fourth, sparse.hstack(scores, format="csr")
+        a, b, place = _pattern(len(q), self.span)
+        if 2 * len(u) < len(q) <= self.span:
+            entries = np.array([(scores @ scores.T).ravel() for scores in (q * residual for residual in u)])
+            u *= u
+        else:
+            u *= u
+            a, b, step = a[a <= b], b[a <= b], max(len(u), len(q))
+            pairs = (q[a[at : at + step]] * q[b[at : at + step]] for at in range(0, len(a), step))
+            entries = np.hstack([u @ products.T for products in pairs])[:, place]
+        return fourth, entries, np.einsum("mn,mn->m", u, u)
