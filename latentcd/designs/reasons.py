@@ -17,7 +17,7 @@ REASONS: dict[int, str] = {
     "experiments to tell their effects on {b} apart",
     Status.UNKNOWN_CAUSES: "some direct effects on {blamed} are undetermined, so what they leave is unknown",
     Status.NEVER_TOGETHER: "no experiment leaves both {a} and {b} free",
-    Status.WEAK: "the instruments or interventions for {a} are too weak, or disagree: the confidence set "
+    Status.WEAK: "the instruments or interventions for {a} are too weak: the confidence set "
     "for its effect on {b} is unbounded or empty",
     Status.AMBIGUOUS: "{a} and {b} are linked, but several structures fit alike: the rows are too few, or no "
     "experiment tells them apart",

@@ -9,10 +9,7 @@ One departure from the plain algorithm keeps :math:`\Sigma` regular: in the E st
 covariance that all experiments share, by the weight of one row, or of more where the experiment is too
 small to estimate its own.
 
-References
-----------
-Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm. Journal of
-the Royal Statistical Society B 39, 1-38.
+The EM algorithm is that of Dempster, Laird and Rubin (1977).
 """
 
 from collections.abc import Iterable, Mapping

@@ -61,7 +61,7 @@ class Rivals:
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)
             differing = np.setxor1d(each.entries, peak.entries, assume_unique=True)
             alike = len(each.entries) == len(peak.entries) and abs(each.deviance - own.deviance) < BY_CHANCE
-            alike &= flat[differing].any()
+            alike &= bool(flat[differing].any())
             alike &= each.evidence.cost(search.space) <= own.evidence.cost(search.space)
             if len(differing) and (log_odds < np.log(SLIGHT) or len(connected_parts(layout, differing)) == 1):
                 exact[frozenset(differing.tolist())] = log_odds, alike
