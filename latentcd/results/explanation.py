@@ -37,7 +37,7 @@ def explain(result: "Result", a: int, b: int) -> Text:
 
 def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     estimate, names, at = result.estimate, result.variables, (effect, cause)
-    edges, unit = estimate.edges, result.setup.scale[effect] / result.setup.scale[cause]
+    edges, unit = estimate.edges, result.setup.effect_unit(effect, cause)
     observed = result.slopes[at]
     lines = [f"Direct effect {names[cause]} -> {names[effect]}"]
     if np.isfinite(observed):
@@ -83,7 +83,7 @@ def _indirect_paths(edges: Tests, cause: int, effect: int) -> list[tuple[ActiveP
 
 def _confounder(result: "Result", a: int, b: int) -> list[str]:
     estimate, names, at = result.estimate, result.variables, (a, b)
-    tests, unit = estimate.confounders, result.setup.scale[a] * result.setup.scale[b]
+    tests, unit = estimate.confounders, result.setup.covariance_unit(a, b)
     lines = [f"Hidden common cause of {names[a]} and {names[b]}"]
     if tests.tested[at]:
         observed, explained = (part[at] for part in covariance_parts(estimate, result.details.covariances))

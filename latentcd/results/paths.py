@@ -95,7 +95,7 @@ def paths_table(result: "Result", a: int, b: int, most: int) -> pd.DataFrame:
         )
     table = pd.DataFrame(rows, columns=["path", "kind", "contribution", "own"])
     table = table.astype({"path": str, "kind": str, "contribution": float, "own": bool})
-    return table.assign(contribution=table.contribution * result.setup.scale[a] * result.setup.scale[b])
+    return table.assign(contribution=table.contribution * result.setup.covariance_unit(a, b))
 
 
 def spelled(path: ActivePath, names: Sequence[Name]) -> str:

@@ -210,7 +210,7 @@ class Result(GraphExports):
         if Status.NEVER_FREE <= status < Status.WEAK or status == Status.LOOP:
             why = reason(edges.status, edges.blame, j, i, self.variables)
             raise ValueError(f"The direct effect of {cause!r} on {effect!r} is undetermined: {why}.")
-        unit = self.setup.scale[j] / self.setup.scale[i]
+        unit = self.setup.effect_unit(j, i)
         accepted = ConfidenceSet(tables.confidence_set(edges, self.setup, j, i))
         return Effect(
             cause=cause,

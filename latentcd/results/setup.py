@@ -1,8 +1,9 @@
 """The question as it was understood: the study's names and design, and the options of `discover`."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..study.design import Design
 from ..study.knowledge import Knowledge
 from ..study.reduce import Labels
@@ -21,3 +22,11 @@ class Setup:
     n_clusters: int
     scale: Floats
     notes: tuple[str, ...] = ()
+
+    def effect_unit(self, effect: Ints | int, cause: Ints | int) -> Any:
+        """What a standardised effect is multiplied by, to be in the data's units."""
+        return self.scale[effect] / self.scale[cause]
+
+    def covariance_unit(self, first: Ints | int, second: Ints | int) -> Any:
+        """The same for a covariance."""
+        return self.scale[first] * self.scale[second]

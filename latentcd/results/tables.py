@@ -46,7 +46,7 @@ def names_at(setup: Setup, at: Ints) -> pd.Index:
 
 def confidence_set(tests: Tests, setup: Setup, effect: int, cause: int) -> Intervals:
     """The values of one effect that are not rejected at `alpha`."""
-    unit = setup.scale[effect] / setup.scale[cause]
+    unit = setup.effect_unit(effect, cause)
     accepted = tests.sets.get((effect, cause))
     if accepted is None:
         accepted = (_ends(tests, setup.alpha, (effect, cause)),)
@@ -65,7 +65,7 @@ def _ends(tests: Tests, alpha: float, at: Any) -> tuple[Any, Any]:
 def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
     """The `chosen` direct or total effects, by cause and then by effect."""
     causes, effects = np.nonzero(chosen.T)
-    at, unit = (effects, causes), setup.scale[effects] / setup.scale[causes]
+    at, unit = (effects, causes), setup.effect_unit(effects, causes)
     low, high = _ends(tests, setup.alpha, at)
     if tests.sets:
         for row, pair in enumerate(zip(effects.tolist(), causes.tolist(), strict=True)):
@@ -117,7 +117,7 @@ def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     correlation = np.clip(ratio(tests.estimate[first, second], spread[first] * spread[second]), -1, 1)
     ranked = np.argsort(-abs(correlation), kind="stable")
     at = first, second = first[ranked], second[ranked]
-    unit = setup.scale[first] * setup.scale[second]
+    unit = setup.covariance_unit(first, second)
     by_design = tests.found if estimate.posterior is None else estimate.posterior.pairs_by_design
     others = alternatives(estimate, setup)
     return pd.DataFrame(
@@ -152,7 +152,7 @@ def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: F
         name: str, tests: Tests, first: Ints, second: Ints, parts: tuple[Floats, Floats], side: int | None
     ) -> pd.DataFrame:
         at = (second, first)
-        unit = setup.scale[second] * setup.scale[first] ** (1 if name == "confounder" else -1)
+        unit = setup.covariance_unit(*at) if name == "confounder" else setup.effect_unit(*at)
         words = np.array(
             [decision(code) if code in tuple(Status) else "" for code in range(max(Status) + 1)], object
         )
@@ -203,7 +203,7 @@ def diagnostics_table(diagnostics: Sequence[Diagnostic], setup: Setup) -> pd.Dat
     variables, rows = setup.labels.variables, []
     for row in diagnostics:
         effect, cause = variables[row.effect], variables[row.cause] if row.cause >= 0 else None
-        unit = setup.scale[row.effect] / setup.scale[row.cause] if row.test.endswith("estimate") else 1
+        unit = setup.effect_unit(row.effect, row.cause) if row.test.endswith("estimate") else 1
         changed = {
             "effect": effect,
             "cause": cause,
