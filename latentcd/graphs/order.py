@@ -50,6 +50,8 @@ def closure(graph: Mask) -> Mask:
     return reach
 
 
+# BLAS can raise the flag for an invalid value now and then, though zeros and ones give none.
+@np.errstate(invalid="ignore")
 def any_product(left: Mask, right: Mask) -> Mask:
     """The Boolean matrix product."""
     return left.astype(np.float32) @ right.astype(np.float32) > 0

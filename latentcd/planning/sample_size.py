@@ -179,8 +179,8 @@ def _detection(
     model = pilot_model(given) if isinstance(given, Result) else given
     i, j = map(model.index, pair)
     if isinstance(given, Result):
-        scale, tests = given.setup.scale, given.estimate.edges if is_edge else given.estimate.confounders
-        unit = scale[j] / scale[i] if is_edge else scale[j] * scale[i]
+        tests = given.estimate.edges if is_edge else given.estimate.confounders
+        unit = given.setup.effect_unit(j, i) if is_edge else given.setup.covariance_unit(j, i)
         size = float(np.nan_to_num(tests.estimate[j, i])) if size is None else size / unit
         options = {"alpha": given.setup.alpha, "knowledge": given.setup.knowledge, **options}
         design = pilot_design(given, model.B) if design is None else design

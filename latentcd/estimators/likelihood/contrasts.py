@@ -4,7 +4,7 @@ import numpy as np
 
 from ...arrays import Floats, Mask
 from ...inference.wald import ratio
-from ...study.sources import Role
+from ...study.exogenous import Role
 from .density import diagonal
 from .dispersion import Dispersion
 from .parameters import Kind
