@@ -145,6 +145,8 @@ class Units:
         would make a certain false finding. So the test takes the larger of that and C (Angrist and Pischke
         2009, chapter 8). Departing from them, C is cut to V plus `FLOOR_ERRORS` times its standard error
         under constant variance, :math:`C \sqrt{(κ - 1) / ν}`, so that a large quiet arm keeps its power.
+        What this adds rests on all the rows, so by Satterthwaite's rule the degrees of freedom grow with the
+        square of the variance, up to `df`.
         """
         inverse_df, shown = information
         unbiased = robust / np.clip(shown * factor, NOTHING_LEFT, 1)
@@ -156,7 +158,8 @@ class Units:
         moderated = classical + (unbiased - classical) / (1 + prior_df * inverse_df)
         limit = unbiased + FLOOR_ERRORS * classical * np.sqrt((kurtosis - 1) * inverse_df)
         tested = np.maximum(moderated, np.minimum(classical, limit))
-        return Errors(robust, np.where(inverse_df > 0, tested, robust), np.minimum(own_df + prior_df, df))
+        combined = (own_df + prior_df) * np.fmax(ratio(tested, moderated), 1) ** 2
+        return Errors(robust, np.where(inverse_df > 0, tested, robust), np.minimum(combined, df))
 
 
 def prior_df(variances: Floats, df: Floats) -> Floats:
