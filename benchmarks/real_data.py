@@ -1,9 +1,8 @@
-"""What comes out of the three real studies in examples/, as the tables of docs/real-data.md.
+"""What comes out of the real studies in examples/, and of Papalexi's screen, as the tables of docs/real-data.md.
 
     python benchmarks/real_data.py FOLDER [--write]
 
-The data files may be anywhere below FOLDER; each design file says where to get them. Sachs's consensus graph
-is sachs/dags/consensus.npy in the repository that has its data.
+The data files may be anywhere below FOLDER; each design file, and docs/real-data.md, says where to get them.
 """
 
 import argparse
@@ -12,15 +11,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import networkx as nx
 import numpy as np
+import pandas as pd
 
 import latentcd as lcd
 
 ROOT = Path(__file__).parents[1]
 SPLITS = 10
-# The columns of the data, in the order of the consensus matrix.
-PROTEINS = ["praf", "pmek", "p44/42", "plcg", "PIP2", "PIP3", "PKC", "pakts473", "PKA", "pjnk", "P38"]
+# The published graph's names of the proteins, where the data's are not just these in capitals.
+PROTEINS = {"raf": "praf", "mek": "pmek", "plc": "plcg", "erk": "p44/42", "akt": "pakts473", "jnk": "pjnk"}
 
 
 def find(folder, name):
@@ -43,62 +42,76 @@ def markdown(header, rows):
 
 
 def light_tunnel(folder):
-    study = lcd.read_study(ROOT / "examples/light_tunnel.toml", find(folder, "dataframe_cont_ext.csv"))
-    result = lcd.discover(study)
-    truth = {(colour, sensor) for colour in study.variables[:3] for sensor in study.variables[3:]}
-    found, top, others = (
+    colours, moved, rows = ["red", "green", "blue"], ["ir_2", "vis_1", "vis_2", "vis_3"], []
+    files = ROOT / "examples/light_tunnel.toml", find(folder, "dataframe_cont_ext.csv")
+    for title, sensors in (("The four moved sensors", moved), ("All six", [*moved, "ir_1", "ir_3"])):
+        result = lcd.discover(lcd.read_study(*files, variables=colours + sensors))
+        truth = {(colour, sensor) for colour in colours for sensor in sensors}
+        found, top = pairs(result.edges), result.confounders.iloc[0]
+        others = ", ".join(f"`{a}` to `{b}`" for a, b in sorted(found - truth)) or "none"
+        strongest = f"`{top['var1']}` and `{top['var2']}` ({top['correlation']:.2f})"
+        rows.append(
+            (title, f"{len(found & truth)} of {len(truth)}", others, len(result.confounders), strongest)
+        )
+    return markdown(("Sensors", "True edges found", "Other edges", "Confounded pairs", "The strongest"), rows)
+
+
+def sachs(folder):
+    arrows = re.findall(r"(\w+) --> (\w+)", find(folder, "sachs*ground.truth*.txt").read_text().lower())
+    truth = {tuple(PROTEINS.get(name, name.upper()) for name in arrow) for arrow in arrows}
+    result = lcd.discover(lcd.read_study(ROOT / "examples/sachs.toml", find(folder, "8. pma.xls").parent))
+    reverse, links, edges = (
+        {(b, a) for a, b in truth},
+        pairs(result.links.query("linked >= 0.95")),
         pairs(result.edges),
-        result.confounders.iloc[0],
-        result.confounders["correlation"][1:],
     )
     rows = [
-        ("Method", f"`{result.method}`"),
-        ("Colour to sensor edges found", f"{len(found & truth)} of {len(truth)}"),
-        ("Other edges", len(found - truth)),
+        ("Links of probability 0.95", len(links)),
+        ("Of these, adjacent in the published graph", len(links & (truth | reverse))),
         (
-            "Strongest confounded pair",
-            f"`{top['var1']}` and `{top['var2']}`, correlation {top['correlation']:.2f}",
+            "Edges: as published, reversed, neither",
+            f"{len(edges & truth)}, {len(edges & reverse)}, {len(edges - truth - reverse)}",
         ),
-        ("Other confounded pairs", f"{len(others)}, correlations up to {max(others.abs(), default=0):.2f}"),
+        ("Confounded pairs", len(result.confounders)),
+        ("Batch offsets, in standard deviations", f"{result.estimate.posterior.flaws.batch:.2f}"),
         ("Fit of the model", fit_verdict(result)),
     ]
     return markdown(("", "Result"), rows)
 
 
-def sachs(folder):
-    consensus = nx.DiGraph(
-        (PROTEINS[i], PROTEINS[j]) for i, j in np.argwhere(np.load(find(folder, "consensus.npy")))
+def read_papalexi(folder):
+    table = pd.read_csv(find(folder, "papalexi.csv.gz"))
+    genes = table.columns[-9:]
+    logs = np.log1p(table[genes].div(table["n_umis"], axis=0) * 1e4)
+    return [lcd.Experiment(logs[table["target"] == "ctrl"])] + [
+        lcd.Experiment(logs[table["target"] == gene], shifted=gene) for gene in genes
+    ]
+
+
+def read_rpe1(folder):
+    return lcd.read_study(
+        ROOT / "examples/rpe1.toml", find(folder, "df_obs.csv"), find(folder, "df_inter_obs.csv")
     )
-    rows = []
 
-    def compare(title, result, found, truth, decided):
-        right, reverse = found & truth, {(a, b) for a, b in found - truth if (b, a) in truth}
-        chance = f"{len(found) * len(truth & decided) / max(len(decided), 1):.1f}"
-        counts = (len(decided), len(truth & decided), len(found), len(right), chance, len(reverse))
-        rows.append((title, *counts, fit_verdict(result)))
 
-    for title, only_targets in (("all 11", False), ("the 6 targets", True)):
-        files = find(folder, "8. pma.xls").parent
-        result = lcd.discover(lcd.read_study(ROOT / "examples/sachs.toml", files, only_targets=only_targets))
-        names = result.variables
-        ordered = {(a, b) for a in names for b in names if a != b}
-        # Among some of the proteins, a path through the others is a direct effect.
-        outside = set(PROTEINS) - set(names)
-        direct = {(a, b) for a, b in ordered if nx.has_path(consensus.subgraph({a, b} | outside), a, b)}
-        undetermined = pairs(result.undetermined.query("kind == 'edge'")[["var1", "var2"]])
-        compare(
-            f"Direct effects, {title} (`{result.method}`)",
-            result,
-            pairs(result.edges),
-            direct,
-            ordered - undetermined,
-        )
-        if not only_targets:
-            totals, paths = result.total_effects, set(nx.transitive_closure(consensus).edges)
-            significant = pairs(totals[totals["q_value"] <= result.setup.alpha])
-            compare(f"Total effects, {title}", result, significant, paths, pairs(totals))
-    header = ("", "Pairs decided", "Consensus has", "Found", "Right", "Right by chance", "Reversed", "Fit")
-    return markdown(header, rows)
+def shuffled(experiments, rng):
+    """Each gene shuffled on its own within each condition, which leaves no hidden cause."""
+    tables = (
+        pd.DataFrame(rng.permuted(each.data, axis=0), columns=each.data.columns) for each in experiments
+    )
+    return [
+        lcd.Experiment(table, shifted=each.shifted) for table, each in zip(tables, experiments, strict=True)
+    ]
+
+
+def screens(folder):
+    rows, rng = [], np.random.default_rng(0)
+    for title, study in (("Papalexi", read_papalexi(folder)), ("RPE1", read_rpe1(folder).experiments)):
+        result = lcd.discover(study)
+        edges = ", ".join(f"{a} to {b}" for a, b in sorted(pairs(result.edges)))
+        false = np.mean([len(lcd.discover(shuffled(study, rng)).confounders) for _ in range(SPLITS)])
+        rows.append((title, edges, len(result.confounders), f"{false:.1f}"))
+    return markdown(("Screen", "Edges", "Confounded pairs", "Confounded pairs when shuffled"), rows)
 
 
 def halves(study, rng):
@@ -115,9 +128,7 @@ def signed(table):
 
 
 def rpe1(folder):
-    study = lcd.read_study(
-        ROOT / "examples/rpe1.toml", find(folder, "df_obs.csv"), find(folder, "df_inter_obs.csv")
-    )
+    study = read_rpe1(folder)
     ordered, rows = len(study.variables) * (len(study.variables) - 1), []
     for method in ("auto", "iv"):
         whole, rng = lcd.discover(study, method=method), np.random.default_rng(0)
@@ -137,7 +148,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--write", action="store_true", help="put the tables into docs/real-data.md")
     options = parser.parse_args()
-    tables = [measure(options.folder) for measure in (light_tunnel, sachs, rpe1)]
+    tables = [measure(options.folder) for measure in (light_tunnel, sachs, screens, rpe1)]
     print(*tables, sep="\n\n")
     if options.write:
         page, fresh = ROOT / "docs/real-data.md", iter(tables)

@@ -50,7 +50,10 @@ def test_papalexi_edges_agree_with_the_knock_outs(papalexi):
 
 
 def test_the_light_tunnel_on_all_nine_columns(shared):
-    study = lcd.read_study(EXAMPLES / "light_tunnel.toml", shared / "chamber/dataframe_cont_ext.csv")
+    nine = ["red", "green", "blue", "ir_1", "ir_2", "ir_3", "vis_1", "vis_2", "vis_3"]
+    study = lcd.read_study(
+        EXAMPLES / "light_tunnel.toml", shared / "chamber/dataframe_cont_ext.csv", variables=nine
+    )
     edges = lcd.discover(study).edges
     from_colours = edges.cause.isin(["red", "green", "blue"])
     assert from_colours.sum() >= 16

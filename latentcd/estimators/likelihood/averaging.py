@@ -40,7 +40,7 @@ class Rivals:
     odds
         Its posterior odds against the peak. They are zero if it has a flaw that the study does not show.
     alike
-        Whether it was fitted exactly, fits as the peak does, and is as simple: it has as many entries,
+        Whether it fits as the peak does, and is as simple: it has as many entries,
         and no more loops or bows.
     """
 
@@ -71,7 +71,11 @@ class Rivals:
         for row, entries in zip(switched[len(moves.switched) :], exact, strict=True):
             row[: len(entries)] = list(entries)
         log_odds = np.r_[moves.log_odds(search.prior), [each[0] for each in exact.values()]]
-        alike = np.r_[np.zeros(len(moves.switched), bool), [each[1] for each in exact.values()]].astype(bool)
+        added, dropped = moves.switched[:, :2], moves.switched[:, 2:]
+        level = (
+            ((added >= 0).sum(1) == (dropped >= 0).sum(1)) & (abs(moves.gain) < BY_CHANCE) & ~moves.presumed
+        )
+        alike = np.r_[level & flat[added[:, 0]], [each[1] for each in exact.values()]].astype(bool)
         # Where a rival is listed twice, the last row is the exact one.
         kept = len(switched) - 1 - np.unique(np.sort(switched, 1)[::-1], axis=0, return_index=True)[1]
         switched, odds = switched[kept], np.exp(np.minimum(log_odds[kept], 0))

@@ -17,8 +17,9 @@ from .scoring import STIFFNESS, Fit
 
 # The entries outside the structure are taken so many numbers at a time.
 CHUNK = 2**23
-# An absent entry this probable may be reported, and so gets its error from the sandwich too.
-PLAUSIBLE = 0.1
+# An absent entry this probable may be reported, and so gets its error from the sandwich too. Up to so many
+# variables there is time for that for every link.
+PLAUSIBLE, FEW = 0.1, 10
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class Estimates:
         edges = np.sort(
             edges[(fit.structure | (probability > PLAUSIBLE))[edges] & telling[layout.site[edges]]]
         )
-        further = np.union1d(absent[probability[absent] > PLAUSIBLE], layout.site[edges])
+        few = absent[layout.kind[absent] <= Kind.COVARIANCE] if layout.n_variables <= FEW else edges[:0]
+        further = np.unique(np.r_[absent[probability[absent] > PLAUSIBLE], layout.site[edges], few])
         wide = _Widened(fit, further, meat(fit, rivals.search.dispersion, sources, np.r_[entries, further]))
         covariance = fit.covariance @ wide.meat[: len(entries), : len(entries)] @ fit.covariance
         variance[entries], variance[further] = covariance.diagonal(), wide.alone

@@ -40,6 +40,7 @@ MOST_CELLS = 100_000_000
 MOST_COEFFICIENTS = 1500
 # The level at which the data overrule any of the statements that a pair is unconfounded.
 REFUTED = 0.001
+ALL_BUT_ONE = 0.99
 
 
 class Unsuitable(ValueError):
@@ -122,7 +123,8 @@ def fit(
     verdicts = Verdicts(
         estimates, rivals, plan, constraints, np.clip(observations.together, 1, clusters), alpha
     )
-    verdicts.withdraw(Contrasts(final, search.dispersion).contradicted() & ~constraints.required)
+    improper, contradicted = _improper_bows(final), Contrasts(final, search.dispersion).contradicted()
+    verdicts.withdraw((contradicted | improper) & ~constraints.required, improper)
     factors = final.density.blocks.loadings.any(0)
     loadings, errors = (
         layout.blocks(each).loadings[:, factors] for each in (final.values, np.sqrt(estimates.variance))
@@ -185,6 +187,15 @@ def _variances_of_readings(scatters: Scatters, passive: Mask) -> Floats:
     df = scatters.df[:, None] * scatters.observed
     used = passive[:, None] | (passive @ df < df.sum(0) / len(df) / 2)
     return (squares * used).sum(0) / np.maximum((df * used).sum(0), 1)
+
+
+def _improper_bows(fit: Fit) -> Mask:
+    """N x N: the pairs with an edge whose errors the fit has made one and the same.
+
+    That is a solution on the boundary (a Heywood case), where a huge edge and confounder cancel.
+    """
+    omega, edges = fit.density.omega, fit.density.blocks.edges != 0
+    return (omega**2 > ALL_BUT_ONE**2 * np.outer(omega.diagonal(), omega.diagonal())) & (edges | edges.T)
 
 
 def _plainly_confounded(search: Search, count: int) -> Mask:

@@ -134,7 +134,8 @@ class Responses:
     Attributes
     ----------
     source, experiment, role
-        For each of the S responses: its place in `ExogenousBasis`, its experiment and its kind of basis vector.
+        For each of the S responses: its place in `ExogenousBasis`, its experiment and its kind of basis
+        vector.
     values, exogenous
         S x N and S x M.
     constant

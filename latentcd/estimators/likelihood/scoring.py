@@ -33,10 +33,11 @@ ROUGH = 0.05
 MOST_ENTRIES = 3000
 # A loop that multiplies a push by more than this, in standard units, is singular for all purposes.
 MOST_GAIN = 1e4
-LOOP_SPREAD = 0.3
 MOST_STEPS = 40
 STEPS_PER_REFRESH = 6
-MOST_HALVINGS = 10
+# A step that fails is halved once, and then damped (Levenberg and Marquardt). That shortens it along the
+# ridges where it went wrong, and leaves the rest.
+MOST_TRIES, LEAST_DAMPING = 20, 10.0
 # The deviance is a sum of about rows x variables terms of size 1, each rounded.
 ROUNDING = 1e-14
 
@@ -51,7 +52,8 @@ class Fit:
     """A structure at some values, with the penalised deviance and its derivatives there.
 
     `entries` lists the structure. `ridge` holds the precision of a further normal prior on each entry.
-    With it goes one on log det (I - B), since a nearly singular loop can mimic any covariance.
+    With it goes a standard normal one on the total effects, since a nearly singular loop can mimic any
+    covariance.
     """
 
     density: Density
@@ -85,26 +87,20 @@ class Fit:
         own = penalty(self.likelihood.layout.kind[self.entries], self.values[self.entries])
         if self.ridge is not None:
             own = np.r_[
-                own + self.ridge[self.entries] * self.values[self.entries] ** 2, self._loop_gain[0] ** 2
+                own + self.ridge[self.entries] * self.values[self.entries] ** 2,
+                (self.density.mixing**2).sum(),
             ]
         return self.density.deviance + own.sum() - np.log(self.density.blocks.covariances.diagonal()).sum()
-
-    @cached_property
-    def _loop_gain(self) -> tuple[float, Floats]:
-        """log det (I - B) in units of `LOOP_SPREAD`, and its gradient. Both are zero along an acyclic model."""
-        gradient, mixing = np.zeros(len(self.values)), self.density.mixing
-        self.likelihood.layout.blocks(gradient).edges[:] = -mixing.T / LOOP_SPREAD
-        return -np.linalg.slogdet(mixing)[1] / LOOP_SPREAD, gradient
 
     def score(self, entries: Ints) -> Floats:
         kind, values = self.likelihood.layout.kind[entries], self.values[entries]
         barrier = np.divide(0.5, values, out=np.zeros(len(values)), where=kind == Kind.VARIANCE)
-        pull = (
-            0
-            if self.ridge is None
-            else self.ridge[entries] * values + self._loop_gain[0] * self._loop_gain[1][entries]
-        )
-        return self.density.score[entries] - STIFFNESS[kind] * (values - CENTRE[kind]) + barrier - pull
+        score = self.density.score[entries] - STIFFNESS[kind] * (values - CENTRE[kind]) + barrier
+        if self.ridge is not None:
+            gradient, mixing = np.zeros(len(self.values)), self.density.mixing
+            self.likelihood.layout.blocks(gradient).edges[:] = mixing.T @ mixing @ mixing.T
+            score -= self.ridge[entries] * values + gradient[entries]
+        return score
 
     def stiffness(self, entries: Ints) -> Floats:
         """What the penalty adds to the information."""
@@ -121,12 +117,27 @@ class Fit:
         matrix = self.information.between(left, right)
         matrix[np.diag_indices(len(left))] += self.stiffness(left)
         if self.ridge is not None:
-            matrix += np.outer(self._loop_gain[1][left], self._loop_gain[1][right])
+            layout, mixing = self.likelihood.layout, self.density.mixing
+            at = np.flatnonzero(layout.kind[left] == Kind.EDGE)
+            effects, causes = (np.ix_(ends, ends) for ends in layout.ends[left[at]].T)
+            matrix[np.ix_(at, at)] += (mixing.T @ mixing)[effects] * (mixing @ mixing.T)[causes]
         return matrix
 
     @cached_property
+    def _curvature(self) -> Floats:
+        return self.curvature(self.entries, self.entries)
+
+    @cached_property
     def _inverse(self) -> tuple[Floats, float]:
-        return invert(self.curvature(self.entries, self.entries))
+        return invert(self._curvature)
+
+    def damped_covariance(self, damping: float) -> Floats:
+        """A new array: the inverse of the information, with `damping` added to its diagonal."""
+        return (
+            invert(self._curvature + damping * np.eye(len(self.entries)))[0]
+            if damping
+            else self.covariance.copy()
+        )
 
     @property
     def covariance(self) -> Floats:
@@ -142,10 +153,6 @@ class Fit:
         """The deviance that a further step is expected to save."""
         score = self.score(self.entries)
         return float(score @ self.covariance @ score)
-
-    def release(self) -> None:
-        """Forget the inner products, which take most of the memory and can be computed again."""
-        vars(self).pop("information", None)
 
 
 def feasible(likelihood: Likelihood, structure: Mask, values: Floats, ridge: Floats | None = None) -> Fit:
@@ -177,27 +184,28 @@ def maximise(
     """
     likelihood, entries = fit.likelihood, fit.entries
     slack = ROUNDING * likelihood.counts.sum() * likelihood.layout.n_variables
-    score, age = fit.score(entries), 1
+    score, age, damping = fit.score(entries), 1, 0.0
     for _ in range(steps):
         if covariance is None or age >= STEPS_PER_REFRESH:
-            covariance, age = fit.covariance.copy(), 0
-            fit.release()
-        step = covariance @ score
-        gain = step @ score
-        if gain < tolerance or fit.deviance - 3 * gain > ceiling:
+            damping = damping / 10 * (damping > LEAST_DAMPING)
+            covariance, age = fit.damped_covariance(damping), 0
+        gain = score @ covariance @ score
+        if (gain < tolerance and (not damping or tolerance >= ROUGH)) or (
+            not damping and fit.deviance - 3 * gain > ceiling
+        ):
             break
-        for halving in range(MOST_HALVINGS):
+        for tries in range(MOST_TRIES):
+            step = covariance @ score / (1 + tries % 2)
             trial = Fit.at(likelihood, fit.structure, _stepped(fit, fit.structure, step), fit.ridge)
             if trial and trial.deviance <= fit.deviance + slack:
-                age += 1 + 2 * halving
                 break
-            step /= 2
+            if tries % 2:
+                damping = max(damping * 10, LEAST_DAMPING * (age == 0))
+                covariance, age = fit.damped_covariance(damping), 0
         else:
-            if age == 0:
-                break
-            covariance = None
-            continue
-        change, score = score, trial.score(entries)
+            break
+        assert trial is not None
+        change, score, age = score, trial.score(entries), age + 1 + tries % 2
         _secant_update(covariance, (trial.values - fit.values)[entries], change - score)
         fit = trial
     return fit

@@ -105,6 +105,9 @@ def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIE
         strength = (_weighted_responses(dispersion)[0] ** 2).max(0) / sd**2
         rows = np.minimum(rows, np.minimum.outer(strength, strength))
     for factor in range(blocks.loadings.shape[1] * (n > SMALL)):
+        # A factor is left to the search, unless its pairs would be too many to start with.
+        if np.triu(correlation**2 * rows > CORRELATED**2, 1).sum() < 2 * n:
+            break
         loadings = factor_behind(correlation, rows * np.outer(allowed.loadings[:, 0], allowed.loadings[:, 0]))
         if not loadings.any():
             break
@@ -146,7 +149,17 @@ def relaxed_start(
     if structure.sum() > MOST_ENTRIES:
         return None
     fit = relax(_weighed(dispersion.lenient, structure, values), space, spread)
-    return maximise(_weighed(dispersion, fit.structure, fit.values))
+    structure, values = fit.structure.copy(), fit.values.copy()
+    if layout.n_variables > SMALL:
+        # Long loops of faint edges mimic the correlations that were screened out, and are slow to climb out
+        # of.
+        faint = closing_edges(
+            layout.blocks(structure).edges,
+            abs(fit.density.blocks.edges) + layout.blocks(space.required).edges * 1e9,
+        )
+        layout.blocks(structure).edges[faint] = layout.blocks(values).edges[faint] = 0
+        structure |= space.required
+    return maximise(_weighed(dispersion, structure, values))
 
 
 def _plausible_pairs(dispersion: Dispersion, space: Space) -> Mask:

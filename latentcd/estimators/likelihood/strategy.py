@@ -56,7 +56,7 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
     if quick and not (peaks[0].dispersion.components.any() or _has_flaw_entries(peaks[0])):
         return peaks
-    if complete and (small or peaks[0].dispersion.components.any()):
+    if complete and (small or not _has_flaw_entries(peaks[0])):
         trusting = replace(peaks[0].dispersion, components=np.zeros(2))
         # Real offsets would fill a large model with links, which would take long to fit and come to nothing.
         most = max(SMALL**2 + SMALL**2 // 2, 3 * len(peaks[0].fit.entries) // 2)
@@ -138,8 +138,8 @@ def _flawless_equal(best: Search) -> Search | None:
 
 
 def _worth_relaxing(search: Search, complete: bool) -> bool:
-    """Whether a large study needs a second start. Offsets alone leave the textbook start nearly right."""
-    return _has_flaw_entries(search) or (not complete and search.space.layout.n_variables <= 2 * SMALL)
+    """Whether a large study needs a second start, and has time for it. Offsets alone need none."""
+    return (_has_flaw_entries(search) or not complete) and search.space.layout.n_variables <= 2 * SMALL
 
 
 def _has_flaw_entries(search: Search) -> bool:

@@ -52,4 +52,6 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     # A forbidden edge has no test of its own, though other paths are possible.
     tests.status[(tests.status == Status.NOT_DETECTED) & np.isnan(estimate)] = Status.MEDIATOR
     at = tests.status == Status.NOT_DETECTED
-    return decide(with_wald_tests(tests, at, estimate[at], Errors(variance, variance, edges.df).at(at)), alpha)
+    return decide(
+        with_wald_tests(tests, at, estimate[at], Errors(variance, variance, edges.df).at(at)), alpha
+    )

@@ -103,9 +103,10 @@ class Verdicts:
             # Equivalent structures leave the size wholly open.
             tests.std_error[doubtful & guess] = np.inf
 
-    def withdraw(self, edges: Mask) -> None:
-        """Leave undetermined those of the `edges` that were found."""
+    def withdraw(self, edges: Mask, pairs: Mask) -> None:
+        """Leave undetermined those of the `edges` and `pairs` that were found."""
         self.edges.status[edges & self.edges.found] = Status.AMBIGUOUS
+        self.pairs.status[pairs & self.pairs.found] = Status.AMBIGUOUS
 
 
 def _test(tests: Tests, at: Mask, estimate: Floats, variance: Floats, df: Floats) -> None:
