@@ -1,4 +1,4 @@
-"""What comes out of the real studies in examples/, and of Papalexi's screen, as the tables of docs/real-data.md.
+"""What comes out of four real studies, as the tables of docs/real-data.md.
 
     python benchmarks/real_data.py FOLDER [--write]
 

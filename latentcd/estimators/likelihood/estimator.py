@@ -40,7 +40,7 @@ MOST_CELLS = 100_000_000
 MOST_COEFFICIENTS = 1500
 # The level at which the data overrule any of the statements that a pair is unconfounded.
 REFUTED = 0.001
-ALL_BUT_ONE = 0.99
+ALL_BUT_ONE = 0.95
 
 
 class Unsuitable(ValueError):

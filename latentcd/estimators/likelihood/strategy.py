@@ -1,6 +1,6 @@
 """Which climbs to make, and how the surroundings of the highest peak are explored.
 
-Climbs from different starts go on until two agree. The rivals of the best structure are then fitted exactly,
+Climbs are made from several starts. The rivals of the best structure are then fitted exactly,
 because the quadratic approximation is poor along the ridges that join equivalent models. The best rivals'
 own rivals follow, as in Occam's window (Madigan and Raftery 1994).
 """
@@ -65,9 +65,12 @@ def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> 
     for spread in SPREADS[1:] if small else SPREADS[1:2] * _worth_relaxing(peaks[0], complete):
         best = peaks[0]
         agreed = _challenge(peaks, relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
-        # A complete design has few traps, so there a start that brings nothing is the last.
-        if agreed or (complete and peaks[0] is best):
+        # A complete design has few traps, so there a start that brings nothing is the last. In a partial
+        # one, even two starts often fall into the same trap.
+        if complete and (agreed or peaks[0] is best):
             break
+    if small and not complete:
+        _challenge(peaks, textbook_start(peaks[0].dispersion, space), peaks[0].dispersion)
     return peaks
 
 
@@ -143,7 +146,7 @@ def _worth_relaxing(search: Search, complete: bool) -> bool:
 
 
 def _has_flaw_entries(search: Search) -> bool:
-    """Whether the structure has more noisy readings, hits or masks than chance gives, or a shared response."""
+    """Whether the structure has several noisy readings, hits or masks, or a shared response."""
     return bool(FLAWS[search.space.layout.kind[search.fit.entries]].sum() > 1)
 
 

@@ -86,6 +86,11 @@ class Verdicts:
             equivocal.covariances & (unshared > 0.5),
             alpha,
         )
+        # A misread edge leaves small covariances around it. So where only sparsity speaks for a hidden cause,
+        # it must be beyond doubt by itself, and not merely on average with surer ones.
+        alone = self.pairs.tested & (plan.confounders != Status.IDENTIFIED)
+        self.pairs.q_value[alone] = np.maximum(self.pairs.q_value, 1 - self.pair_probability)[alone]
+        self.pairs.status[alone & (self.pairs.q_value > alpha)] = Status.NOT_DETECTED
         lower = np.tril_indices(len(df), -1)
         for table in (getattr(self.pairs, name) for name in TABLES):
             table[lower] = table.T[lower]
