@@ -47,7 +47,7 @@ def test_an_unmoved_mediator_passes_on_what_moves_it():
 
 def test_half_of_the_variables_untargeted():
     right, false, true = np.zeros(3)
-    for seed in range(6):
+    for seed in range(14):
         model = lcd.LinearSEM.random(10, degree=3, rng=seed)
         study = model.run(
             [{}, *({"shifted": name} for name in model.variables[::2])], [2000] + [200] * 5, rng=seed

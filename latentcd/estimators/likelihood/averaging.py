@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
-from .moves import distinct_sites, spread_over
+from .moves import BY_CHANCE, distinct_sites, spread_over
 from .parameters import Kind
 from .prior import FLAWS
 from .search import Search
@@ -21,10 +21,6 @@ from .strategy import connected_parts
 
 # Rivals with lower odds than this are not worth checking for being made of smaller ones.
 SLIGHT, MOST_NOTABLE = 0.01, 500
-# The 5% point of chi-square on one degree of freedom. Two structures fit alike if their deviances differ by
-# less. They are equivalent if, besides, an entry of one could be a whole standard unit in the other at no
-# more.
-BY_CHANCE = 3.84
 # Hidden causes are rare in a study whose settled links give an edge these odds against one.
 RARE = 4.0
 
@@ -41,7 +37,8 @@ class Rivals:
         Its posterior odds against the peak. They are zero if it has a flaw that the study does not show.
     alike
         Whether it fits as the peak does, and is as simple: it has as many entries,
-        and no more loops or bows.
+        and no more loops or bows. The deviances must differ by no more than chance, and the data must say
+        next to nothing of one of its new entries.
     """
 
     search: Search
@@ -54,8 +51,7 @@ class Rivals:
         peak, layout, moves = search.fit, search.space.layout, search.moves
         search.height()
         own = search.visited[peak.entries.tobytes()]
-        flat = np.zeros(layout.size, bool)
-        flat[moves.additions.candidates] = moves.additions.information < BY_CHANCE
+        flat = moves.flat
         exact: dict[frozenset[int], tuple[float, bool]] = {}
         for each in search.visited.values():
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)

@@ -69,7 +69,7 @@ class Estimates:
                 additions.score / additions.information,
                 1 / additions.information,
             )
-            untestable[chunk] = additions.information < 2 * STIFFNESS[layout.kind[chunk]]
+            untestable[chunk] = additions.from_data < STIFFNESS[layout.kind[chunk]]
             typical = prior.mean_squares[layout.family[chunk]] / units(fit, chunk) ** 2
             telling[chunk] = variance[chunk] < typical
             squares[chunk] = probability[chunk] * np.minimum(estimate[chunk] ** 2 + variance[chunk], typical)

@@ -92,6 +92,8 @@ def fit(
     _check_noise(scatters)
     effects = design_effects(sources, scatters)
     observations = observe(sources, scatters, effects.covariances)
+    if (observations.together.diagonal()[design.free.any(0)] == 0).any():
+        raise Unsuitable("some variable has no experiment in which its equation holds and its readings vary")
     variances = _variances_of_readings(scatters, design.free.all(1) & ~design.unknown)
     noise = (1 - constraints.reliability) * variances
 
@@ -116,6 +118,8 @@ def fit(
         feasible(search.dispersion.likelihood(rough.density), rough.structure, rough.values), tolerance=FINE
     )
     estimates = Estimates.of(final, rivals, sources)
+    if (estimates.variance < 0).any():
+        raise Unsuitable("the likelihood's maximum was not found")
     targets = find_targets(estimates, rivals, sources, alpha)
     plan = _identified(plan, working_design(design, targets, study.recorded), constraints, final)
 

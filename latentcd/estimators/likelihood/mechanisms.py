@@ -34,6 +34,8 @@ def observe(sources: ExogenousBasis, scatters: Scatters, design_effect: float) -
     changed = suspect & (scatters.df > 0) & ~(adjust(p_values) > LEVEL)
     changed |= design.shifted.any(1) & (design.randomized | design.pushed).any(1)
     changed |= (design.shifted & ~design.free.any(0)).any(1)
+    # A reading that is stuck at one value would pass for an error without variance.
+    changed |= (scatters.observed & (scatters.scatter.diagonal(0, 1, 2) <= 0)).any(1) & (scatters.df > 0)
     usable = _invertible(scatters.df, scatters.observed.sum(1)) & ~design.unknown
     usable &= ~(design.shifted & ~scatters.observed).any(1)
     for k in np.flatnonzero(changed & usable).tolist():

@@ -25,6 +25,8 @@ ENTANGLED = 0.05
 UNSCREENED = 15
 SCREEN = 3.0
 LEARNING_ROUNDS = 6
+# The 5% point of chi-square on one degree of freedom.
+BY_CHANCE = 3.84
 
 
 class Additions:
@@ -46,6 +48,14 @@ class Additions:
         left = self.alone - np.einsum("ca,ca->c", self._cross, self.response)
         self.information = np.maximum(left, 1e-11 * self.alone) + fit.stiffness(candidates)
         self.score = fit.score(candidates) - self.response @ fit.score(fit.entries)
+
+    @cached_property
+    def from_data(self) -> Floats:
+        """The information without the working prior's; zero for a candidate that nothing identifies."""
+        fit = self.fit
+        return (
+            self.information - fit.stiffness(self.candidates) - self.response**2 @ fit.stiffness(fit.entries)
+        )
 
     def shared(self, first: Ints, second: Ints) -> Floats:
         """The information that two candidates, given by their places, have in common."""
@@ -306,6 +316,13 @@ class Moves:
         return (
             self._base + np.bincount(self._move, terms[:count], len(self._base)) - before[self.rivals].sum(1)
         )
+
+    @cached_property
+    def flat(self) -> Mask:
+        """The absent entries that could be a whole standard unit at no more deviance than chance gives."""
+        flat = np.zeros(self.space.layout.size, bool)
+        flat[self.additions.candidates] = self.additions.from_data + 1 < BY_CHANCE
+        return flat
 
     @cached_property
     def sites(self) -> Ints:

@@ -33,6 +33,8 @@ ROUGH = 0.05
 MOST_ENTRIES = 3000
 # A loop that multiplies a push by more than this, in standard units, is singular for all purposes.
 MOST_GAIN = 1e4
+# The quadratic approximation is no guide to an edge that it moves by more standard units than this.
+TRUSTED = 2.0
 MOST_STEPS = 40
 STEPS_PER_REFRESH = 6
 # A step that fails is halved once, and then damped (Levenberg and Marquardt). That shortens it along the
@@ -227,6 +229,9 @@ def refit(fit: Fit, structure: Mask, ceiling: float = np.inf) -> Fit:
     curvature = fit.curvature(entries, np.concatenate([entries, dropped]))
     covariance = invert(curvature[:, : len(entries)])[0]
     step = covariance @ (fit.score(entries) + curvature[:, len(entries) :] @ fit.values[dropped])
+    if abs(step[fit.likelihood.layout.kind[entries] == Kind.EDGE]).max(initial=0) > TRUSTED:
+        values = fit.values * (structure | ~fit.structure)
+        return maximise(feasible(fit.likelihood, structure, values))
     return maximise(
         feasible(fit.likelihood, structure, _stepped(fit, structure, step)), covariance, ceiling=ceiling
     )

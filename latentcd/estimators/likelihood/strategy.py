@@ -188,6 +188,11 @@ def _explore(best: Search) -> bool:
     layout, peak = best.space.layout, best.fit
     effort = min(1, (SMALL / layout.n_variables) ** 2)
     origin, moves, explored = peak, best.moves, {peak.entries.tobytes()}
+    if any(
+        best.attempt(peak, best.switched(peak, pair))
+        for pair in _reversals(best)[: int(MOST_REFITS * effort)]
+    ):
+        return True
     while True:
         log_odds = moves.log_odds(best.prior) + best.height(origin) - best.height()
         chosen = (moves.switched[:, 0] >= 0) & (moves.switched[:, 2:] >= 0).any(1)
@@ -227,6 +232,17 @@ def _explore(best: Search) -> bool:
         structure = np.isin(np.arange(layout.size), best.visited[key].entries)
         origin = maximise(feasible(peak.likelihood, structure, best.visited[key].all_values(peak)))
         moves = Moves(origin, best.space)
+
+
+def _reversals(best: Search) -> Ints:
+    """The edges of the peak whose reverse nothing identifies, each with that reverse.
+
+    The quadratic approximation cannot follow a strong edge all the way round, so these are always fitted.
+    """
+    layout = best.space.layout
+    edges, index = layout.blocks(best.fit.structure & best.space.switchable).edges, layout.index.edges
+    turned = edges & layout.blocks(best.moves.flat).edges.T
+    return np.column_stack([index[turned], index.T[turned]])
 
 
 def _swaps(best: Search, key: bytes) -> bool:
