@@ -11,14 +11,13 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .estimators import likelihood, thesis, two_stage
-from .estimators.choice import choose_method, joint_obstacle
-from .estimators.identification import Identification, identify
+from .estimators.choice import MOST_VARIABLES, choose_method, joint_obstacle
+from .estimators.identification import identify
 from .results.decisive import decisive_notes
 from .results.details import Details
 from .results.result import Result
 from .results.setup import Setup
 from .study.design import Design
-from .study.exogenous import ExogenousBasis
 from .study.experiment import Experiment
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
@@ -95,7 +94,9 @@ def discover(
     )
     names, usable = declared.columns.variables, Usable(declared)
     constraints = knowledge.constraints(names)
-    with tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
+    # The many small products of a small study take twice as long when they are spread over threads.
+    threads = _thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
+    with threads, tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
         identification = identify(declared.design, constraints)
         chosen = _choose(method, declared.design, constraints, names)
         bar.update()
@@ -106,7 +107,7 @@ def discover(
         joint, notes = None, []
         if chosen == "joint":
             try:
-                joint = _fit_likelihood(reduced.exogenous, constraints, identification, names, alpha)
+                joint = likelihood.fit(reduced.exogenous, constraints, identification, names, alpha)
                 estimate = joint.estimate
             except likelihood.Unsuitable as reason:
                 if method == "joint":
@@ -194,15 +195,3 @@ def _choose(method: Method, design: Design, constraints: Constraints, names: tup
 
 def _beyond_joint(reason: str) -> ValueError:
     return ValueError(f"method='joint' cannot fit this study: {reason}. Use method='iv'.")
-
-
-def _fit_likelihood(
-    exogenous: ExogenousBasis,
-    constraints: Constraints,
-    identification: Identification,
-    names: tuple[Name, ...],
-    alpha: float,
-) -> likelihood.JointFit:
-    # Its many small products take twice as long when they are spread over threads.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return likelihood.fit(exogenous, constraints, identification, names, alpha)
