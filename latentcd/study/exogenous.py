@@ -70,7 +70,8 @@ class Basis:
                 turn = directions[:, real] / np.sqrt(sizes[real])
                 mix, seen = np.hstack([mix, added @ turn]), np.vstack([seen, turn.T @ against])
                 roles += [role] * int(real.sum())
-        coordinates = np.vstack([np.sqrt(block.weight) * block.mean[:width], seen[:, :width]])
+        mean = np.sqrt(block.weight * block.fixed.efficiency) * block.mean[:width]
+        coordinates = np.vstack([mean, seen[:, :width]])
         return cls(block.weight, mix, np.array(roles), coordinates, instruments)
 
     def columns(self, rows: Rows) -> Floats:
@@ -115,9 +116,10 @@ class ExogenousBasis:
         self.is_constant = self.role == Role.CONSTANT
         self.sizes = study.sizes
         # The rows of each experiment that its basis leaves for measuring the noise.
-        self.residual_df = np.maximum(self.sizes - self.widths, 0)
+        self.residual_df = np.maximum(self.sizes - self.widths - study.absorbed_df, 0)
         self.weights = np.array([block.weight for block in study.blocks])
-        self.constant = np.where(self.is_constant, np.sqrt(self.weights)[self.experiment], 0.0)
+        information = self.weights * [block.fixed.efficiency for block in study.blocks]
+        self.constant = np.where(self.is_constant, np.sqrt(information)[self.experiment], 0.0)
 
     def __len__(self) -> int:
         return len(self.role)

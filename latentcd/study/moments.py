@@ -11,7 +11,7 @@ from scipy import sparse
 from ..arrays import Floats, Ints, Mask
 from .design import Design
 
-CovType = Literal["robust", "classical"]
+CovType = Literal["robust", "classical", "hac"]
 # A scatter is found by subtraction only while this share of the rows remains, lest it be rounding error.
 LEAST_REMAINDER = 1e-3
 
@@ -42,6 +42,20 @@ class Gaps(NamedTuple):
     blur: Floats
 
 
+class FixedEffects(NamedTuple):
+    """What the categorical controls cost one experiment.
+
+    `absorbed` counts the degrees of freedom, beyond the constant, of the effects that are no columns of its
+    block. `nested` counts those, absorbed or not, that lie within clusters and so cost clustered errors
+    nothing. Both are fractions where experiments share levels. `efficiency` is the share of the information
+    on the experiment's mean that is left.
+    """
+
+    absorbed: float = 0.0
+    nested: float = 0.0
+    efficiency: float = 1.0
+
+
 @dataclass(frozen=True)
 class Block:
     """One experiment's moments. Its columns are the N variables, the controls, then its own instruments.
@@ -51,6 +65,7 @@ class Block:
     An experiment with fewer rows than columns keeps its `rows` in place of its square matrix `products`.
 
     Where cells are missing, the moments are the maximum-likelihood ones, and `gaps` says what is lacking.
+    Where fixed effects were absorbed, the moments are those of what they leave; see `FixedEffects`.
     """
 
     n: int
@@ -59,6 +74,7 @@ class Block:
     products: Floats | None
     rows: Floats | None = None
     gaps: Gaps | None = None
+    fixed: FixedEffects = FixedEffects()  # noqa: RUF009 (a tuple)
 
     def scatter(self) -> Floats:
         """The weighted cross-products about the mean."""
@@ -127,13 +143,18 @@ class Study:
     has_rows
         K: False for an experiment given by its covariance matrix, whose errors can only be classical.
     n_clusters
-        Zero if the errors are not clustered.
+        The cells that `Rows.clusters` numbers: clusters, pairs of clusters under two-way clustering, or
+        periods in their order under ``"hac"``. Zero if the rows are independent.
     sum_rows
         A pass over the rows, wherever they are kept. It calls ``summand(k, rows)`` on each chunk of each
         experiment k and adds up the tuples of arrays that this returns. It gives one tuple per experiment,
         and None for one without rows. The summand may be sent to another process.
     part_of
         Where experiments were dropped by `without`, the number that each of the others had at first.
+    ways
+        2 x `n_clusters`, under two-way clustering: each cell's cluster in each of the two columns.
+    lags
+        Under ``"hac"``, the number of lags in the Bartlett kernel.
     """
 
     design: Design
@@ -148,6 +169,8 @@ class Study:
     has_rows: Mask
     sum_rows: Callable[[Summand], list[tuple[Any, ...] | None]]
     part_of: Ints | None = None
+    ways: Ints | None = None
+    lags: int | None = None
 
     @property
     def numbers(self) -> Ints:
@@ -177,6 +200,7 @@ class Study:
             has_rows=self.has_rows[kept],
             sum_rows=_PartialPass(self.sum_rows, kept, np.sqrt(factor), present),
             part_of=self.numbers[kept],
+            ways=None if self.ways is None else self.ways[:, present],
         )
 
     @property
@@ -185,8 +209,10 @@ class Study:
 
     @cached_property
     def _membership(self) -> Any:
-        """K x clusters, sparse: the rows that each experiment has in each cluster."""
+        """K x clusters, sparse: not zero where an experiment has rows in a cluster."""
         n_clusters = self.n_clusters
+        if len(self.blocks) == 1:
+            return sparse.csr_array(np.ones((1, n_clusters)))
 
         def present(k: int, rows: Rows) -> tuple[Any, ...]:
             assert rows.clusters is not None
@@ -208,12 +234,22 @@ class Study:
     def robust(self) -> Mask:
         """K: the experiments with robust errors. Only the rows show what missing cells cost, so those do."""
         gaps = np.array([block.gaps is not None for block in self.blocks])
-        return self.has_rows & (gaps | (self.cov_type == "robust"))
+        return self.has_rows & (gaps | (self.cov_type != "classical"))
 
     @cached_property
     def sizes(self) -> Floats:
         """The rows used in each experiment."""
         return np.array([block.n for block in self.blocks], float)
+
+    @cached_property
+    def absorbed_df(self) -> Floats:
+        """K: the parameters that a fit spends in each experiment on fixed effects which are no columns."""
+        return np.array([block.fixed.absorbed for block in self.blocks])
+
+    @cached_property
+    def nested_df(self) -> Floats:
+        """K: the parameters, absorbed or not, that the factor of a clustered variance does not count."""
+        return np.array([block.fixed.nested for block in self.blocks])
 
     def pooled(self, chosen: Mask, columns: Ints | None = None) -> Floats:
         """The scatter of the variables and controls, or of some `columns`, over the `chosen` experiments."""
