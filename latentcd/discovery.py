@@ -151,15 +151,16 @@ def complete_settings(
         (read.weights if weights is None else weights),
     )
     chosen = chosen or tuple(name for name in read.variables if name not in (*controls, cluster, weights))
-    return LoadedStudy(
-        read.experiments,
-        chosen,
-        controls,
-        knowledge or read.knowledge,
-        cluster,
-        weights,
-        read.notes,
-        read.inputs,
+    modelled = set(chosen)
+    return replace(
+        read,
+        variables=chosen,
+        controls=controls,
+        knowledge=knowledge or read.knowledge,
+        cluster=cluster,
+        weights=weights,
+        readouts=tuple(name for name in read.readouts if name in modelled),
+        noise={name: share for name, share in read.noise.items() if name in modelled},
     )
 
 

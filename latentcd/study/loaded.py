@@ -1,6 +1,7 @@
 """A study as it was read from files."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .experiment import Experiment
@@ -12,7 +13,18 @@ from .names import Name
 class LoadedStudy:
     """Experiments with the roles and knowledge that came with them. `discover` takes it whole.
 
-    `notes` says what was left out or transformed in reading, and `inputs` lists the files that were read.
+    Attributes
+    ----------
+    notes, inputs
+        What was left out or transformed in reading, and the files that were read.
+    readouts
+        The variables that are effects only.
+    noise
+        For variables that were read as counts, the share of the variance within experiments, given the
+        controls, that is sampling noise. It is a lower bound on the noise in the reading.
+    perturbations
+        For each experiment, the label of the condition that it replicates, as a guide does its target.
+        Empty if every experiment stands for itself.
     """
 
     experiments: tuple[Experiment, ...]
@@ -23,6 +35,9 @@ class LoadedStudy:
     weights: Name = None
     notes: tuple[str, ...] = ()
     inputs: tuple[Path, ...] = ()
+    readouts: tuple[Name, ...] = ()
+    noise: Mapping[Name, float] = field(default_factory=dict, hash=False)
+    perturbations: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"LoadedStudy({len(self.experiments)} experiments on {len(self.variables)} variables)"
