@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .options import GroupedHelp, fit_options, study_options
-from .output import json_option, on_terminal, out_option, print_json, write_folder
+from .output import check_folder, json_option, on_terminal, out_option, print_json, write_folder
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -58,14 +58,11 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
     from tqdm import tqdm
 
     from .. import discovery
-    from ..results.writing import refuse_to_replace
 
     all_pairs = all_pairs or len(study.variables) <= MOST_FOR_ALL_PAIRS
     tables = (*TABLES, *(PAIR_TABLES if all_pairs else ()))
     if out is not None:
-        refuse_to_replace(
-            [out / name for name in _writers((*tables, *JOINT_TABLES), all_pairs)], study.inputs
-        )
+        check_folder(out, _writers((*tables, *JOINT_TABLES), all_pairs), inputs=study.inputs)
     result = discovery.discover(study, progress=on_terminal(), **fitting)
     if result.estimate.posterior is not None:
         tables += JOINT_TABLES
@@ -73,9 +70,6 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
         writers = _writers(tables, all_pairs)
         shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
         write_folder(out, {name: write(result) for name, write in shown}, inputs=study.inputs)
-        others = _writers((*PAIR_TABLES, *JOINT_TABLES), True).keys() - writers.keys()
-        if stale := sorted(name for name in others if (out / name).exists()):
-            click.echo(f"Not from this run: {', '.join(stale)} in {out}", err=True)
     if not all_pairs and (out or as_json):
         click.echo("The total effects, tests and result.json are large, and need --all-pairs.", err=True)
     if as_json:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .options import GroupedHelp, study_options
-from .output import as_json_text, json_option, on_terminal, out_option, print_json, write_folder
+from .output import as_json_text, check_folder, json_option, on_terminal, out_option, print_json, write_folder
 
 if TYPE_CHECKING:
     from ..study.loaded import LoadedStudy
 
+TEXTS = ("result.json", "summary.txt", "graph.dot")
 TABLES = ("edges", "undetermined", "conflicts", "confounding", "tests")
 
 
@@ -51,6 +52,8 @@ def independence(study: "LoadedStudy", as_json: bool, out: Path | None, **option
     """
     from ..independence import discover
 
+    if out is not None:
+        check_folder(out, [*(f"{name}.csv" for name in TABLES), *TEXTS], inputs=study.inputs)
     result = discover(study, progress=on_terminal(), **options)
     for note in study.notes:
         click.echo(note, err=True)
@@ -64,11 +67,7 @@ def independence(study: "LoadedStudy", as_json: bool, out: Path | None, **option
     }
     if out is not None:
         files = {f"{name}.csv": table for name, table in tables.items()}
-        texts = {
-            "result.json": as_json_text(content),
-            "summary.txt": f"{result}\n",
-            "graph.dot": result.to_dot(),
-        }
+        texts = dict(zip(TEXTS, (as_json_text(content), f"{result}\n", result.to_dot()), strict=True))
         write_folder(out, files | texts, inputs=study.inputs)
     if as_json:
         print_json(content)

@@ -196,7 +196,7 @@ class GroupedHelp(click.Command):
     """A command whose many options are listed under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        groups = {**READING, "Fitting": (), "Output": ("as_json", "out", "all_pairs", "help")}
+        groups = {**READING, "Fitting": (), "Output": ("as_json", "out", "overwrite", "all_pairs", "help")}
         titles = {name: title for title, options in groups.items() for name in options}
         for title in groups:
             options = [

@@ -3,11 +3,16 @@
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from ..results.folders import OutputFolder
+
+OVERWRITE = "latentcd.overwrite"
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else, on standard output."
@@ -15,9 +20,21 @@ json_option = click.option(
 
 
 def out_option(help: str, *, required: bool = False) -> Any:
-    """The option ``--out DIR``."""
+    """The options ``--out DIR`` and ``--overwrite``, which `check_folder` and `write_folder` obey."""
     folder = click.Path(file_okay=False, path_type=Path)
-    return click.option("--out", type=folder, metavar="DIR", required=required, help=help)
+    out = click.option("--out", type=folder, metavar="DIR", required=required, help=help)
+    overwrite = click.option(
+        "--overwrite",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda ctx, _, value: ctx.meta.update({OVERWRITE: value}),
+        help="Replace files in DIR whoever wrote them, unless they are the study's own.",
+    )
+    return lambda command: out(overwrite(command))
+
+
+def may_overwrite() -> bool:
+    return click.get_current_context().meta[OVERWRITE]
 
 
 def on_terminal() -> bool:
@@ -34,15 +51,27 @@ def print_json(content: Any) -> None:
     click.echo(as_json_text(content))
 
 
+def check_folder(folder: Path, names: Iterable[str], *, inputs: tuple[Path, ...] = ()) -> None:
+    """Refuse, before any long work, a folder to which `write_folder` could not write these files."""
+    _folder(folder, inputs).check(names)
+
+
 def write_folder(folder: Path, contents: Mapping[str, Any], *, inputs: tuple[Path, ...] = ()) -> None:
     """Write text, bytes or tables (as CSV) by file name, and say so on standard error.
 
-    No file is left half written, and none of `inputs` is replaced.
+    They take the place of all that this command wrote there before. No file is left half written, and none of
+    `inputs` is replaced.
     """
-    from ..results.writing import write_files
-
-    write_files({folder / name: content for name, content in contents.items()}, inputs=inputs)
+    removed = _folder(folder, inputs).write(contents)
     click.echo(f"Wrote {', '.join(contents)} to {folder}", err=True)
+    if removed:
+        click.echo(f"Removed the earlier run's {', '.join(removed)}", err=True)
+
+
+def _folder(path: Path, inputs: tuple[Path, ...]) -> "OutputFolder":
+    from ..results.folders import OutputFolder
+
+    return OutputFolder(path, str(click.get_current_context().command.name), inputs, may_overwrite())
 
 
 def _plain(value: Any) -> Any:

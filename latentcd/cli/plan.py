@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .options import READING, TARGET_KINDS, names
-from .output import json_option, out_option, print_json, write_folder
+from .output import check_folder, json_option, out_option, print_json, write_folder
 
 KNOWLEDGE = ("tiers", "forbidden", "unconfounded")
 
@@ -67,6 +67,9 @@ def plan(variables: list[str] | None, check: bool, as_json: bool, out: Path | No
     from ..designs import design_check, planner
 
     chosen, done, knowledge, inputs = _starting_point(variables, options)
+    if out:
+        names = ("edges", "confounders") if check else ("plan",)
+        check_folder(out, [f"{name}.csv" for name in (*names, "undetermined")], inputs=inputs)
     answer: Any
     if check:
         answer = design_check.check_design(chosen, done, knowledge=knowledge)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .options import TARGET_KINDS
-from .output import out_option, write_folder
+from .output import may_overwrite, out_option, write_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +73,6 @@ def _flaw_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="The same seed gives the same files."
 )
-@click.option("--overwrite", is_flag=True, help="Replace files of the same names in the folder.")
 @out_option("The folder to write to.", required=True)
 def simulate(
     variables: int,
@@ -83,7 +82,6 @@ def simulate(
     confounders: int | None,
     noise: Any,
     seed: int,
-    overwrite: bool,
     out: Path,
     **sizes: Any,
 ) -> None:
@@ -133,7 +131,7 @@ def simulate(
         **(_flaw_tables(study, labels, rows) if flaws.present else {}),
     }
     # These are the very names that people give their real data.
-    if not overwrite and (present := [name for name in contents if (out / name).exists()]):
+    if not may_overwrite() and (present := [name for name in contents if (out / name).exists()]):
         raise ValueError(
             f"{out} already has {', '.join(present)}. Choose another folder, or give `overwrite`."
         )

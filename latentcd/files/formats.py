@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..results.folders import holds_findings
 from .binary import open_h5ad, open_parquet, open_stata
 from .delimited import open_delimited
 from .excel import open_excel
@@ -43,7 +44,8 @@ def find_files(names: Iterable[str], folder: Path) -> list[Path]:
             if (twin := stems.setdefault(path.with_name(label_of(path)), path)) != path:
                 raise ValueError(f"{twin} and {path.name} may hold the same rows. Name the files to read.")
         found |= {path.resolve(): path for path in sorted(paths, key=_in_counting_order)}
-    return list(found.values())
+    # The shell expands *.csv before we see it, so a report is passed over even where it is named.
+    return [path for path in found.values() if not holds_findings(path)]
 
 
 def open_tables(path: Path, settings: Settings) -> list[Table]:

@@ -30,11 +30,10 @@ def write_files(
             path = Path(name).resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
             drafts[path] = draft = path.with_name(f".latentcd-{secrets.token_hex(8)}.part")
-            text = as_csv(content) if isinstance(content, pd.DataFrame) else content
             with draft.open("xb") as file:
                 if path.exists():
                     shutil.copymode(path, draft)
-                file.write(text.encode() if isinstance(text, str) else text)
+                file.write(as_bytes(content))
         for path, draft in drafts.items():
             draft.replace(path)
     finally:
@@ -50,6 +49,12 @@ def refuse_to_replace(paths: Iterable[PathLike], inputs: Iterable[PathLike]) -> 
             raise ValueError(f"Cannot write {path}: it exists and is not a file.")
         if path.exists() and any(path.samefile(source) for source in present):
             raise ValueError(f"Writing {path} would replace an input of this study. Write somewhere else.")
+
+
+def as_bytes(content: str | bytes | pd.DataFrame) -> bytes:
+    """What a file holds of text, bytes or a table."""
+    text = as_csv(content) if isinstance(content, pd.DataFrame) else content
+    return text.encode() if isinstance(text, str) else text
 
 
 def as_csv(table: pd.DataFrame) -> str:
