@@ -5,8 +5,8 @@ from .designs.plans import Plan as Plan
 from .discovery import discover as discover
 from .files.study import read_study as read_study
 from .planning.sample_size import power as power
+from .results.loading import load as load
 from .results.result import Result as Result
-from .results.result import load as load
 from .simulation.flaws import Flaws as Flaws
 from .simulation.model import LinearSEM as LinearSEM
 from .simulation.studies import simulation_study as simulation_study

@@ -42,8 +42,9 @@ def _reasons(status: Ints, blame: Ints, pairs: Ints, variables: Sequence[Name]) 
     texts = np.array([REASONS.get(code) for code in range(max(Status) + 1)], object)[codes]
     texts[(codes == Status.ENTANGLED) & (culprits < 0)] = NO_BASELINE
     for at in np.flatnonzero((codes == Status.MEDIATOR) & (len(variables) <= FEW_VARIABLES)):
-        unmoved = (status[rows[at]] == Status.NOT_MOVED) & (status[:, columns[at]] >= Status.NOT_DETECTED)
-        blamed[at] = " or ".join(list(dict.fromkeys([blamed[at], *quoted[:-1][unmoved]]))[:8])
+        reached = status[: status.shape[1], columns[at]] >= Status.NOT_DETECTED
+        unmoved = np.flatnonzero((status[rows[at]] == Status.NOT_MOVED) & reached)
+        blamed[at] = " or ".join(list(dict.fromkeys([blamed[at], *quoted[unmoved]]))[:8])
     parts = zip(texts, quoted[columns], quoted[rows], blamed, strict=True)
     return [text.format(a=a, b=b, blamed=names) for text, a, b, names in parts]
 

@@ -11,9 +11,11 @@ from ..assessment.specification import check_fit
 from ..estimators.estimate import Check, Estimate, Tests
 from ..estimators.likelihood import JointFit, modelled_totals
 from ..estimators.reference import Reference, reference
+from ..estimators.screen.findings import Responses
 from ..estimators.totals import total_effects
 from ..study.exogenous import ExogenousBasis
 from ..study.knowledge import Constraints
+from .readouts import ReadoutDetails
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class StoredDetails:
     diagnostics: list[Diagnostic] | None
     checks: list[Check]
     reference: Reference
+    responses: Responses | None = None
+    readouts: ReadoutDetails | None = None
 
     def stored(self) -> "StoredDetails":
         return self
@@ -43,6 +47,8 @@ class Details:
     estimate: Estimate
     alpha: float
     joint: JointFit | None = None
+    responses = None
+    readouts = None
 
     @cached_property
     def totals(self) -> Tests:

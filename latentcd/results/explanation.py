@@ -12,6 +12,7 @@ from ..graphs.paths import ActivePath, largest_paths
 from .hidden import fitted_factors
 from .paths import paths_table, spelled
 from .prose import Text, joined
+from .readouts import not_tested
 from .tables import alternatives, covariance_parts
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     edges, unit = estimate.edges, result.setup.effect_unit(effect, cause)
     observed = result.slopes[at]
     lines = [f"Direct effect {names[cause]} -> {names[effect]}"]
+    if names[cause] in result.readouts:
+        return [*lines, f"Verdict: not tested, as {not_tested(names[cause])}."]
     if np.isfinite(observed):
         lines.append(f"Observed: moving {names[cause]} by 1 moves {names[effect]} by {observed * unit:.4g}.")
     if np.isfinite(observed - edges.estimate[at]):
@@ -69,6 +72,8 @@ def _edge(result: "Result", cause: int, effect: int) -> list[str]:
     lines.append(_verdict(result, edges, at, verdicts))
     if estimate.posterior is not None and edges.found[at]:
         lines.append(BASES[bool(estimate.posterior.edges_by_design[at])])
+    if result.readouts and edges.found[at]:
+        lines.append("A path through a readout counts as direct.")
     return lines
 
 
@@ -102,12 +107,13 @@ def _confounder(result: "Result", a: int, b: int) -> list[str]:
     lines.append(_verdict(result, tests, at, verdicts))
     if estimate.posterior is not None and tests.found[at]:
         lines.append(BASES[bool(estimate.posterior.pairs_by_design[at])])
-        factors = fitted_factors(estimate.posterior, names)
-        if shares := {name: row[a] * row[b] for name, (row, _) in factors.items() if row[a] and row[b]}:
-            lines.append(
-                f"Of what is left, {sum(shares.values()) * unit:.4g} is from {joined(shares)}, "
-                "which other variables share too."
-            )
+    factors = fitted_factors(estimate.posterior, names) if estimate.posterior else {}
+    if shares := {name: row[a] * row[b] for name, (row, _) in factors.items() if row[a] and row[b]}:
+        share = f"{sum(shares.values()) * unit:.4g} is from {joined(shares)}, which other variables share too"
+        if result.setup.factors_apart:
+            lines.append(f"That is beyond the fitted factors: of the part explained, {share}.")
+        elif tests.found[at]:
+            lines.append(f"Of what is left, {share}.")
     if other := alternatives(estimate, result.setup).get((min(at), max(at))):
         lines.append(f"Alternative: {other} would explain this as well as a hidden cause does.")
     return lines
@@ -118,10 +124,14 @@ def _probabilities(result: "Result", a: int, b: int) -> list[str]:
     if estimate.posterior is None:
         return []
     edges, confounders = estimate.evidence["probability"]
+    ways = "".join(
+        f"{cause} -> {effect} {edges[at]:.2f}; "
+        for cause, effect, at in ((first, second, (b, a)), (second, first, (a, b)))
+        if cause not in result.readouts
+    )
     return [
         "Probabilities, over the structures that fit",
-        f"Any link {estimate.posterior.linked[a, b]:.2f}; {first} -> {second} {edges[b, a]:.2f}; "
-        f"{second} -> {first} {edges[a, b]:.2f}; a hidden cause {confounders[a, b]:.2f}.",
+        f"Any link {estimate.posterior.linked[a, b]:.2f}; {ways}a hidden cause {confounders[a, b]:.2f}.",
     ]
 
 

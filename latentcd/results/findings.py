@@ -55,6 +55,10 @@ class Extras:
         The confounded pairs that the factors account for in full.
     noise
         The variance of the noise in each noisy reading.
+    readouts, untested
+        The variables that are modelled as effects only; and those among which no pair was tested or listed.
+    factors_apart
+        Whether the pairs that only the factors confound are left out of the table of confounders.
     """
 
     linked: frozenset[frozenset[Name]] = frozenset()
@@ -62,6 +66,9 @@ class Extras:
     rotated: frozenset[str] = frozenset()
     by_factors: frozenset[frozenset[Name]] = frozenset()
     noise: Mapping[Name, float] = field(default_factory=dict)
+    readouts: Sequence[Name] = ()
+    untested: Sequence[Name] = ()
+    factors_apart: bool = False
 
 
 def extras_of(findings: Findings) -> Extras:

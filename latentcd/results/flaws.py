@@ -141,8 +141,8 @@ def _readings(posterior: Posterior, setup: Setup) -> Iterator[Flaw]:
             f"a factor behind {counted(len(reached), 'variable')}",
             f"A factor: the hidden cause {name} reaches {listed(reached)}, with loadings of up to "
             f"{abs(loadings).max():.2g} standard deviations. It confounds every pair of them."
-            + " It can be rotated with another factor, so only their sum is identified."
-            * rotated,
+            + " The table `confounders` lists only what pairs share beyond it." * setup.factors_apart
+            + " It can be rotated with another factor, so only their sum is identified." * rotated,
         )
 
 

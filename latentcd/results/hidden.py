@@ -1,7 +1,7 @@
 """Hidden causes, in the user's names and units."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -61,11 +61,14 @@ class HiddenCauses:
     The factors that the likelihood fitted come first, and then the others, largest first.
     `weak_pairs` lists the confounded pairs that fit into no larger cause and are too weak to demand one of
     their own. `undetermined` counts the pairs on which the experiments are silent.
+    `with_readouts` counts a screen's confounded pairs of a cause and a readout. Grouping those would take
+    the pairs of two readouts, which are not tested.
     """
 
     causes: tuple[HiddenCause, ...]
     weak_pairs: tuple[tuple[Name, Name], ...]
     undetermined: int
+    with_readouts: int | None = None
 
     def __len__(self) -> int:
         return len(self.causes)
@@ -87,17 +90,29 @@ class HiddenCauses:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def __repr__(self) -> str:
-        lines = [repr(cause) for cause in self.causes] or ["No hidden cause was found."]
+        lines = [repr(cause) for cause in self.causes] or [
+            f"No hidden cause was found{' among the causes' * (self.with_readouts is not None)}."
+        ]
         if self.weak_pairs:
             lines.append(f"Confounded, but too weakly to demand a cause: {listed(self.weak_pairs)}.")
         if self.undetermined:
             lines.append(f"Undetermined pairs, which may hide further causes: {self.undetermined}.")
+        if self.with_readouts is not None:
+            lines.append(
+                f"Confounded pairs with a readout, which `confounders` lists: {self.with_readouts:,}. They "
+                "are not grouped, as pairs of two readouts are not tested."
+            )
         return "\n".join(lines)
 
 
-def hidden_causes(estimate: Estimate, variables: Sequence[Name], scale: Floats, alpha: float) -> HiddenCauses:
-    """The fitted factors, and then the groups of the confounded pairs that they leave."""
-    groups, weak = group_confounders(estimate, alpha)
+def hidden_causes(
+    estimate: Estimate, variables: Sequence[Name], scale: Floats, alpha: float, factors_apart: bool = False
+) -> HiddenCauses:
+    """The fitted factors, and then the groups of the confounded pairs that they leave.
+
+    With `factors_apart`, the confounders are already without the factors.
+    """
+    groups, weak = group_confounders(replace(estimate, posterior=None) if factors_apart else estimate, alpha)
     spread, unused = np.sqrt(estimate.variances), _labels(variables)
     causes: list[HiddenCause] = []
 

@@ -65,7 +65,8 @@ def next_experiment(
     goal = Goal(result.variables, kind or _usual_kind(design), max_targets)
     movable = goal.movable(off_limits)
     known = result.setup.knowledge.constraints(result.variables)
-    known = replace(known, allowed=known.allowed & (estimate.edges.status != Status.AGAINST_ORDER))
+    causes = np.array([name not in result.readouts for name in result.variables])
+    known = replace(known, allowed=known.allowed & causes & (estimate.edges.status != Status.AGAINST_ORDER))
     worked = design_that_worked(design, posterior.targets if posterior else [])
     # The first layer is for the edges, and the second for the confounders.
     statuses = np.array([estimate.edges.status, estimate.confounders.status])

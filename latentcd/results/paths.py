@@ -81,6 +81,7 @@ def paths_table(result: "Result", a: int, b: int, most: int) -> pd.DataFrame:
     rest = (explained if np.isfinite(explained) else observed) - sum(value for _, value in others[:most])
     parts = {
         "smaller paths": len(others) > most,
+        "fitted factors": result.setup.factors_apart and bool(result.extras.factors),
         "feedback": on_loop(edges != 0).any(),
         "undetermined links": estimate.edges.undetermined[kept].any() or pairs.undetermined[among].any(),
     }

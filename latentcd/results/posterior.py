@@ -55,11 +55,11 @@ def targets_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     )
 
 
-def links_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
-    """Every pair, the likeliest to be linked first."""
+def links_table(estimate: Estimate, setup: Setup, least: float = 0) -> pd.DataFrame:
+    """The pairs that are linked with at least this probability, the likeliest first."""
     linked = require_posterior(estimate, setup, "links").linked
     edges, confounders = estimate.evidence["probability"]
-    pairs = np.array(np.triu_indices(len(linked), 1))
+    pairs = np.array(np.nonzero(np.triu(~(linked < least), 1)))
     first, second = pairs[:, np.argsort(-linked[tuple(pairs)], kind="stable")]
     return pd.DataFrame(
         {

@@ -23,13 +23,16 @@ from .explanation import explain
 from .exports import GraphExports
 from .extras import find_extras
 from .findings import Extras
+from .gaps import Block, count_undetermined, gaps_table
 from .hidden import HiddenCauses, hidden_causes
 from .next_step import NextExperiment, next_experiment
 from .paths import paths_table
 from .posterior import links_table, outliers_table, reliability_series, targets_table
 from .prose import Text, counted
+from .readouts import not_tested
+from .responses import responses_table
 from .setup import Setup
-from .storage import as_json, read_saved
+from .storage import as_json
 from .summary import Summary, summarise
 from .writing import PathLike, write_files
 
@@ -49,7 +52,7 @@ class Result(GraphExports):
     """What causes what, how strongly, and which pairs share a hidden cause.
 
     A pair in none of `edges`, `confounders` and `undetermined` was tested and not detected, or was ruled out
-    by knowledge. Each table is built when it is first read.
+    by knowledge, unless it is a pair of two `readouts`. Each table is built when it is first read.
     """
 
     setup: Setup
@@ -62,9 +65,29 @@ class Result(GraphExports):
         return self.setup.labels.variables
 
     @property
+    def readouts(self) -> tuple[Name, ...]:
+        """The `variables` that are modelled as effects only. What they affect is not tested."""
+        return self.setup.readouts
+
+    @property
     def method(self) -> str:
-        """The method that was used: ``"joint"``, ``"iv"`` or ``"paths"``."""
+        """The method that was used: ``"joint"``, ``"screen"``, ``"iv"`` or ``"paths"``."""
         return self.setup.method
+
+    @property
+    def whole_setup(self) -> Setup:
+        """`setup` with the names and scales of all `variables`."""
+        return self.setup
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The tests of all edges and confounders, as standardised arrays."""
+        return [Block(0, self.estimate.edges, self.estimate.confounders)]
+
+    @cached_property
+    def n_undetermined(self) -> tuple[int, int]:
+        """The numbers of edges and of confounders in `undetermined`."""
+        return count_undetermined(self.blocks)
 
     @property
     def totals(self) -> Tests:
@@ -100,9 +123,23 @@ class Result(GraphExports):
         return undetermined_table(edges.status, edges.blame, pairs.status, pairs.blame, self.variables)
 
     @cached_property
+    def gaps(self) -> pd.DataFrame:
+        """`undetermined` by variable and reason: kind, var1, var2, reason, count.
+
+        An end that is None stands for `count` different variables. A pair that is linked in a way that is
+        undetermined keeps its own rows. A last row counts the pairs of readouts that were not tested.
+        """
+        return gaps_table(self.blocks, self.variables, len(self.variables) - len(self.setup.scale))
+
+    @cached_property
     def total_effects(self) -> pd.DataFrame:
         """Every identified total effect, significant or not, in the columns of `edges` but `basis`."""
         return tables.effects_table(self.totals, self.setup, ~np.isnan(self.totals.estimate))
+
+    @cached_property
+    def total_found(self) -> pd.DataFrame:
+        """The significant rows of `total_effects`."""
+        return tables.effects_table(self.totals, self.setup, self.totals.found)
 
     @cached_property
     def total_only(self) -> pd.DataFrame:
@@ -122,12 +159,29 @@ class Result(GraphExports):
         return targets_table(self.estimate, self.setup)
 
     @cached_property
+    def responses(self) -> pd.DataFrame:
+        """What perturbations moved, directly or not: perturbation, variable, estimate, std_error, q_value.
+
+        There is a row for each significant change of a mean from the baseline. Replicates are pooled.
+        """
+        if self.details.responses is None:
+            raise ValueError(
+                "This result has no `responses`. They need a baseline and experiments that clamp or shift "
+                "something, and earlier releases did not save them."
+            )
+        return responses_table(self.details.responses, self.whole_setup)
+
+    @cached_property
     def links(self) -> pd.DataFrame:
         """Each pair's probabilities: var1, var2, linked, forward (var1 -> var2), backward, confounded.
 
         Only ``method="joint"`` gives this table.
         """
         return links_table(self.estimate, self.setup)
+
+    def likely_links(self, least: float = 0.1) -> pd.DataFrame:
+        """The rows of `links` in which `linked` is at least `least`."""
+        return links_table(self.estimate, self.setup, least)
 
     @cached_property
     def outliers(self) -> pd.DataFrame:
@@ -199,6 +253,7 @@ class Result(GraphExports):
             If it is not identified. The message says why.
         """
         i, j = self.pair(cause, effect)
+        self._refuse_readout(cause, effect)
         edges = self.estimate.edges
         status, verdict = edges.status[j, i], tables.decision(edges.status[j, i])
         posterior = self.estimate.posterior
@@ -247,7 +302,8 @@ class Result(GraphExports):
 
     def hidden_causes(self) -> HiddenCauses:
         """The fitted factors, and as few further hidden causes as explain the confounded pairs."""
-        return hidden_causes(self.estimate, self.variables, self.setup.scale, self.setup.alpha)
+        setup = self.setup
+        return hidden_causes(self.estimate, self.variables, setup.scale, setup.alpha, setup.factors_apart)
 
     def predict(self, do: Mapping[Any, float]) -> "Prediction":
         """Means, with intervals, and the covariance, were the variables in `do` held at those values.
@@ -339,6 +395,10 @@ class Result(GraphExports):
             raise ValueError(f"Name two different variables; got {a!r} twice.")
         return self.position(a), self.position(b)
 
+    def _refuse_readout(self, cause: Name, effect: Name) -> None:
+        if cause in self.readouts:
+            raise ValueError(f"The effect of {cause!r} on {effect!r} was not tested: {not_tested(cause)}.")
+
     def _graph(self, arrows: Mask) -> "nx.DiGraph":
         import networkx as nx
 
@@ -350,18 +410,9 @@ class Result(GraphExports):
         return graph
 
     def __repr__(self) -> str:
-        edges, pairs = self.estimate.edges, self.estimate.confounders
-        open_ = edges.undetermined.sum() + pairs.undetermined.sum() // 2
-        found = f"{counted(edges.found.sum(), 'edge')}, {counted(pairs.found.sum() // 2, 'confounded pair')}"
-        return f"Result(method={self.method!r}: {found}, {open_:,} undetermined)"
+        found = f"{counted(len(self.edges), 'edge')}, {counted(len(self.confounders), 'confounded pair')}"
+        readouts = f", {counted(len(self.readouts), 'readout')}" * bool(self.readouts)
+        return f"Result(method={self.method!r}: {found}, {sum(self.n_undetermined):,} undetermined{readouts})"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def load(path: PathLike) -> Result:
-    """Read a result that `Result.save` wrote, with this or an earlier release.
-
-    It has all the tables, explanations, predictions, plots and exports of the original, but not the rows.
-    """
-    return Result(*read_saved(path))

@@ -6,12 +6,17 @@ from typing import Any
 from ..arrays import Floats, Ints
 from ..study.design import Design
 from ..study.knowledge import Knowledge
+from ..study.names import Name
 from ..study.reduce import Labels
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`scale` turns the estimators' standardised units into the data's. `notes` are remarks on the input."""
+    """`scale` turns the estimators' standardised units into the data's. `notes` are remarks on the input.
+
+    `readouts` are modelled as effects only. Under ``method="screen"`` they are in neither `labels`, `design`
+    nor `scale`. `perturbations` has a label for each experiment, which replicates share, or is empty.
+    """
 
     labels: Labels
     design: Design
@@ -22,6 +27,14 @@ class Setup:
     n_clusters: int
     scale: Floats
     notes: tuple[str, ...] = ()
+    readouts: tuple[Name, ...] = ()
+    readouts_by_default: bool = False
+    perturbations: tuple[str, ...] = ()
+
+    @property
+    def factors_apart(self) -> bool:
+        """Whether the confounders leave out what the fitted factors give, as that would fill a screen."""
+        return self.method == "screen"
 
     def effect_unit(self, effect: Ints | int, cause: Ints | int) -> Any:
         """What a standardised effect is multiplied by, to be in the data's units."""

@@ -12,8 +12,10 @@ from ..estimators.identification import find_inputs
 from ..study.names import listed
 from .checks import describe_checks
 from .flaws import NONE_FOUND, describe_flaws, flaws_in_brief
+from .gaps import describe_groups
 from .prose import Text, counted, joined
-from .unsettled import describe_gaps, linked_pairs, suggest_experiment
+from .readouts import describe_readouts
+from .unsettled import describe_gaps, suggest_experiment
 
 if TYPE_CHECKING:
     from .result import Result
@@ -28,6 +30,7 @@ METHODS = {
     "paths": "the thesis's tests of differences along the partial order",
     "iv": "two-stage least squares for every equation",
     "joint": "one likelihood for all experiments",
+    "screen": "each variable's equation on its own, allowing for the flaws of the experiments",
 }
 
 
@@ -95,19 +98,19 @@ def headlines(result: "Result") -> list[str]:
         "direct effect": len(edges),
         "total effect": len(totals),
         "confounded pair": len(pairs),
-        "link": np.triu(linked_pairs(result.estimate)).sum(),
+        "link": len(result.extras.linked),
     }
     endings = {"total effect": " that may or may not be direct", "link": " of undetermined kind"}
     found = joined(counted(count, noun) + endings.get(noun, "") for noun, count in counts.items() if count)
     lines = [f"Found {found}." if found else "No effect and no hidden cause was found."]
-    if result.estimate.edges.undetermined.any() or result.estimate.confounders.undetermined.any():
+    if any(result.n_undetermined):
         lines[0] += " Some links are undetermined, and may or may not be there."
     if sparse := sum((table["basis"] == "sparsity").sum() for table in (edges, pairs)):
         lines.append(
             f"Sparsity, and not the design, is the basis of {counted(sparse, 'finding')}: this is the "
             "simplest account of the data, and a denser model could differ."
         )
-    return lines + flaws_in_brief(result)
+    return lines + describe_readouts(result.setup) + flaws_in_brief(result)
 
 
 def flaw_sections(result: "Result") -> list[Section]:
@@ -137,11 +140,13 @@ def design_section(result: "Result") -> Section:
     errors = {"robust": "robust" if setup.method == "joint" else "robust (HC1)", "classical": "classical"}[
         setup.cov_type
     ]
+    if setup.method == "screen":
+        errors = "model-based, with the variation between experiments"
     if setup.n_clusters:
         errors = f"clustered by {labels.cluster!r} ({counted(setup.n_clusters, 'cluster')})"
     why = "missing values" if labels.weights is None else "missing values or zero weight"
     lines = [
-        f"{counted(len(labels.variables), 'variable')}: {listed(labels.variables, 12)}.",
+        f"{counted(len(result.variables), 'variable')}: {listed(result.variables, 12)}.",
         f"{used:,} of {counted(used + left_out, 'row')} used, "
         f"from {counted(len(labels.experiments), 'experiment')}"
         + (f"; {left_out:,} left out for {why}." if left_out else "."),
@@ -187,10 +192,11 @@ def _findings(title: str, table: pd.DataFrame, attribute: str) -> Section:
 
 
 def _undetermined(result: "Result") -> Section:
-    edges, confounders = result.estimate.edges, result.estimate.confounders
-    counts = int(edges.undetermined.sum()), int(np.triu(confounders.undetermined).sum())
-    lines = describe_gaps(result.estimate, result.variables)
-    if lines:
+    counts = result.n_undetermined
+    if result.method == "screen":
+        lines = describe_groups(result.blocks, result.variables)
+        lines += ["The table `gaps` has them by variable and reason."] * bool(lines)
+    elif lines := describe_gaps(result.estimate, result.variables):
         advice = suggest_experiment(result.estimate, result.setup.design, result.variables)
         lines += filter(
             None, [advice, "The table `undetermined` has each link, and `next_experiment()` plans for them."]
@@ -260,6 +266,7 @@ def _caveats(result: "Result") -> list[str]:
     if (looped := np.flatnonzero(estimate.reach.diagonal())).size:
         lines.append(f"There is feedback among {listed(names[i] for i in looped)}.")
     lines.append(
-        "A pair that is not listed was tested and not detected, or ruled out. Not detected is not absent."
+        f"A pair that is not listed was tested and not detected, or ruled out"
+        f"{', unless both are readouts' * bool(result.readouts)}. Not detected is not absent."
     )
     return lines

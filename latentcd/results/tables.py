@@ -1,7 +1,7 @@
 """The estimators' arrays as tables with the user's names, in the data's units."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -62,10 +62,10 @@ def _ends(tests: Tests, alpha: float, at: Any) -> tuple[Any, Any]:
     return np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
 
 
-def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
-    """The `chosen` direct or total effects, by cause and then by effect."""
+def effects_table(tests: Tests, setup: Setup, chosen: Mask, start: int = 0) -> pd.DataFrame:
+    """The `chosen` direct or total effects, by cause and then by effect. Row 0 is the variable `start`."""
     causes, effects = np.nonzero(chosen.T)
-    at, unit = (effects, causes), setup.effect_unit(effects, causes)
+    at, unit = (effects, causes), setup.effect_unit(effects + start, causes)
     low, high = _ends(tests, setup.alpha, at)
     if tests.sets:
         for row, pair in enumerate(zip(effects.tolist(), causes.tolist(), strict=True)):
@@ -74,13 +74,13 @@ def effects_table(tests: Tests, setup: Setup, chosen: Mask) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "cause": names_at(setup, causes),
-            "effect": names_at(setup, effects),
+            "effect": names_at(setup, effects + start),
             "estimate": tests.estimate[at] * unit,
             "std_error": tests.std_error[at] * unit,
             "ci_low": low * unit,
             "ci_high": high * unit,
-            "p_value": tests.p_value[at],
-            "q_value": tests.q_value[at],
+            "p_value": tests.p_value[at].astype(float),
+            "q_value": tests.q_value[at].astype(float),
         }
     )
 
@@ -89,10 +89,10 @@ def edges_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     """The direct effects found, with what each rests on."""
     found, posterior = estimate.edges.found, estimate.posterior
     by_design = found if posterior is None else posterior.edges_by_design
-    return effects_table(estimate.edges, setup, found).assign(basis=_basis(by_design.T[found.T]))
+    return effects_table(estimate.edges, setup, found).assign(basis=basis_column(by_design.T[found.T]))
 
 
-def _basis(by_design: Mask) -> pd.Series:
+def basis_column(by_design: Mask) -> pd.Series:
     return pd.Series(np.where(by_design, "design", "sparsity"), dtype=str)
 
 
@@ -112,14 +112,26 @@ def alternatives(estimate: Estimate, setup: Setup) -> dict[tuple[int, int], str]
 def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
     """The confounded pairs, the most strongly correlated first."""
     tests = estimate.confounders
-    first, second = np.nonzero(np.triu(tests.found))
-    spread = np.sqrt(np.maximum(estimate.variances, 0))
-    correlation = np.clip(ratio(tests.estimate[first, second], spread[first] * spread[second]), -1, 1)
-    ranked = np.argsort(-abs(correlation), kind="stable")
-    at = first, second = first[ranked], second[ranked]
-    unit = setup.covariance_unit(first, second)
     by_design = tests.found if estimate.posterior is None else estimate.posterior.pairs_by_design
-    others = alternatives(estimate, setup)
+    return pairs_table(tests, setup, estimate.variances, by_design, alternatives(estimate, setup))
+
+
+def pairs_table(
+    tests: Tests,
+    setup: Setup,
+    variances: Floats,
+    by_design: Mask,
+    others: dict[tuple[int, int], str],
+    start: int = 0,
+) -> pd.DataFrame:
+    """The same from its parts, of which row 0 is the variable `start`."""
+    first, rows = np.nonzero(np.tril(tests.found, start).T)
+    spread = np.sqrt(np.maximum(variances, 0), dtype=float)
+    correlation = np.clip(ratio(tests.estimate[rows, first], spread[first] * spread[rows + start]), -1, 1)
+    ranked = np.argsort(-abs(correlation), kind="stable")
+    at = rows, first = rows[ranked], first[ranked]
+    unit = setup.covariance_unit(first, second := rows + start)
+    texts = [others.get(pair, "") for pair in zip(first.tolist(), second.tolist(), strict=True)]
     return pd.DataFrame(
         {
             "var1": names_at(setup, first),
@@ -127,10 +139,10 @@ def confounders_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
             "covariance": tests.estimate[at] * unit,
             "correlation": correlation[ranked],
             "std_error": tests.std_error[at] * unit,
-            "p_value": tests.p_value[at],
-            "q_value": tests.q_value[at],
-            "basis": _basis(by_design[at]),
-            "alternative": pd.Series([others.get(pair, "") for pair in zip(*at, strict=True)], dtype=str),
+            "p_value": tests.p_value[at].astype(float),
+            "q_value": tests.q_value[at].astype(float),
+            "basis": basis_column(by_design[at]),
+            "alternative": pd.Series(texts, dtype=str),
         }
     )
 
@@ -142,37 +154,53 @@ def covariance_parts(estimate: Estimate, covariances: Floats) -> tuple[Floats, F
     return covariances, covariances - estimate.confounders.estimate
 
 
+def made(tests: Tests) -> Mask:
+    """The pairs that have a row in `Result.tests`."""
+    return tests.tested | (tests.status == Status.TOO_FEW)
+
+
+def stage_table(
+    name: str,
+    tests: Tests,
+    setup: Setup,
+    first: Ints,
+    rows: Ints,
+    parts: tuple[Floats, Floats],
+    further: Mapping[str, Floats | None],
+    start: int = 0,
+) -> pd.DataFrame:
+    """The tests at ``[rows, first]``, with what was observed and explained. Row 0 is the variable `start`."""
+    at, second = (rows, first), rows + start
+    unit = setup.covariance_unit(second, first) if name == "confounder" else setup.effect_unit(second, first)
+    words = np.array(
+        [decision(code) if code in tuple(Status) else "" for code in range(max(Status) + 1)], object
+    )
+    columns = {
+        "stage": pd.Series(name, index=range(len(first)), dtype=str),
+        "var1": names_at(setup, first),
+        "var2": names_at(setup, second),
+        "observed": parts[0][at] * unit,
+        "explained": parts[1][at] * unit,
+        "difference": tests.estimate[at] * unit,
+        "std_error": tests.std_error[at] * unit,
+        "statistic": tests.statistic[at],
+        "p_value": tests.p_value[at],
+        "q_value": tests.q_value[at],
+        "decision": pd.Series(words[tests.status[at]], dtype=str),
+    }
+    return pd.DataFrame(
+        columns | {key: np.nan if each is None else each[at] for key, each in further.items()}
+    )
+
+
 def tests_table(estimate: Estimate, setup: Setup, slopes: Floats, covariances: Floats) -> pd.DataFrame:
     """Every decision in the order made: the order, the edges, then the confounders tier by tier."""
-
-    def made(tests: Tests) -> Mask:
-        return tests.tested | (tests.status == Status.TOO_FEW)
 
     def stage(
         name: str, tests: Tests, first: Ints, second: Ints, parts: tuple[Floats, Floats], side: int | None
     ) -> pd.DataFrame:
-        at = (second, first)
-        unit = setup.covariance_unit(*at) if name == "confounder" else setup.effect_unit(*at)
-        words = np.array(
-            [decision(code) if code in tuple(Status) else "" for code in range(max(Status) + 1)], object
-        )
-        columns = {
-            "stage": pd.Series(name, index=range(len(first)), dtype=str),
-            "var1": names_at(setup, first),
-            "var2": names_at(setup, second),
-            "observed": parts[0][at] * unit,
-            "explained": parts[1][at] * unit,
-            "difference": tests.estimate[at] * unit,
-            "std_error": tests.std_error[at] * unit,
-            "statistic": tests.statistic[at],
-            "p_value": tests.p_value[at],
-            "q_value": tests.q_value[at],
-            "decision": pd.Series(words[tests.status[at]], dtype=str),
-        }
-        further = {
-            key: np.nan if side is None else arrays[side][at] for key, arrays in estimate.evidence.items()
-        }
-        return pd.DataFrame(columns | further)
+        further = {key: None if side is None else arrays[side] for key, arrays in estimate.evidence.items()}
+        return stage_table(name, tests, setup, first, second, parts, further)
 
     stages = []
     if (order := estimate.order) is not None:

@@ -17,7 +17,7 @@ class Readouts:
     ----------
     edges, confounders, totals
         Direct effects with respect to the C causes; covariances of the errors; total effects.
-    edge_probability, pair_probability, edges_by_design
+    edge_probability, pair_probability, linked, edges_by_design, pairs_by_design
         As in `Estimate.evidence` and `Posterior`.
     variances, mean, mean_variance
         R: the variance of each error; the baseline's mean, and the variance of that mean's estimate.
@@ -34,7 +34,9 @@ class Readouts:
     totals: Tests
     edge_probability: Floats
     pair_probability: Floats
+    linked: Floats
     edges_by_design: Mask
+    pairs_by_design: Mask
     variances: Floats
     mean: Floats
     mean_variance: Floats

@@ -18,10 +18,12 @@ from ...estimators.estimate import (
     Tests,
 )
 from ...estimators.reference import Baseline, Reference
+from ...estimators.screen.findings import Readouts, Responses
 from ...study.design import Design
 from ...study.knowledge import Knowledge
 from ...study.labels import Labels, Outlier, Sample
 from ..details import StoredDetails
+from ..readouts import ReadoutDetails
 from ..setup import Setup
 from .codecs import ARRAY, FLAG, INTEGER, NAME, NUMBER, TEXT, Record, coded, many, mapping, optional, pair
 from .migration import with_family
@@ -106,6 +108,9 @@ SETUP = Record(
     n_clusters=INTEGER,
     scale=ARRAY,
     notes=many(TEXT),
+    readouts=many(NAME),
+    readouts_by_default=FLAG,
+    perturbations=many(TEXT),
 )
 TESTS = Record(
     Tests,
@@ -233,6 +238,37 @@ REFERENCE = Record(
     baselines=many(BASELINE, list),
     noise=optional(ARRAY),
 )
+RESPONSES = Record(
+    Responses,
+    experiment=ARRAY,
+    variable=ARRAY,
+    estimate=ARRAY,
+    std_error=ARRAY,
+    q_value=ARRAY,
+)
+READOUT_FINDINGS = Record(
+    Readouts,
+    edges=TESTS,
+    confounders=TESTS,
+    totals=TESTS,
+    edge_probability=ARRAY,
+    pair_probability=ARRAY,
+    linked=ARRAY,
+    edges_by_design=ARRAY,
+    pairs_by_design=ARRAY,
+    variances=ARRAY,
+    mean=ARRAY,
+    mean_variance=ARRAY,
+    covariance=ARRAY,
+    reliability=ARRAY,
+    targets=many(TARGET, list),
+)
+READOUTS = Record(
+    ReadoutDetails,
+    findings=READOUT_FINDINGS,
+    origin=ARRAY,
+    scale=ARRAY,
+)
 DETAILS = Record(
     StoredDetails,
     totals=TESTS,
@@ -240,6 +276,8 @@ DETAILS = Record(
     diagnostics=optional(many(DIAGNOSTIC, list)),
     checks=many(CHECK, list),
     reference=REFERENCE,
+    responses=optional(RESPONSES),
+    readouts=optional(READOUTS),
 )
 RESULT = Record(
     Saved,

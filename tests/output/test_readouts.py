@@ -1,0 +1,163 @@
+"""A screen's result, against the square result that it was cut from."""
+
+import pickle
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from posteriors import with_posterior
+from screens import as_screen
+
+import latentcd as lcd
+from latentcd.estimators.estimate import Status, Target
+from latentcd.results import screen as screen_module
+
+CAUSES, READOUTS = ["a", "b", "<c>", "idle"], ["r", 7, "t"]
+
+
+@pytest.fixture(scope="module")
+def square():
+    """The cause "idle" is never moved, and may lie between b and the readout t."""
+    edges = {("a", "b"): 0.8, ("b", "<c>"): -0.6, ("a", "r"): 5.0, ("b", "r"): 2.0, ("<c>", 7): 0.4}
+    model = lcd.LinearSEM(edges, {("a", "<c>"): 0.4, ("b", 7): -0.5}, variables=CAUSES + READOUTS)
+    forbidden = [(r, other) for r in READOUTS for other in model.variables if other != r]
+    forbidden += [("idle", other) for other in model.variables if other not in ("idle", "t")]
+    study = model.run_exact([{}, *({"shifted": [name]} for name in CAUSES[:3])], 2000)
+    result = with_posterior(lcd.discover(study, method="iv", knowledge=lcd.Knowledge(forbidden=forbidden)))
+    result.estimate.posterior.targets.append(Target(2, 6, False, 0.7, 0.1, 1e-4, True))
+    result.estimate.posterior.edges_by_design[4, 1] = False
+    setup = replace(result.setup, readouts=tuple(READOUTS))
+    return replace(result, setup=setup, estimate=replace(result.estimate, order=None))
+
+
+@pytest.fixture(scope="module")
+def screen(square):
+    return as_screen(square, len(CAUSES))
+
+
+def rows(table):
+    """In one order, and without the pairs of two readouts."""
+    if "var1" in table:
+        table = table[~(table["var1"].isin(READOUTS) & table["var2"].isin(READOUTS))]
+    keys = [key for key in ("stage", "kind", "var1", "var2") if key in table]
+    return table.sort_values(keys, key=lambda column: column.astype(str)).reset_index(drop=True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "edges",
+        "confounders",
+        "undetermined",
+        "total_effects",
+        "total_found",
+        "total_only",
+        "targets",
+        "tests",
+    ],
+)
+def test_the_tables_are_those_of_the_square_result(name, screen, square):
+    assert len(getattr(screen, name)) or name == "total_only"
+    pd.testing.assert_frame_equal(rows(getattr(screen, name)), rows(getattr(square, name)))
+
+
+def test_links_order_and_reliability(screen, square):
+    assert (screen.variables, screen.readouts) == (square.variables, square.readouts)
+    expected = rows(square.links)
+    expected.loc[expected["var2"].isin(READOUTS), "backward"] = np.nan
+    pd.testing.assert_frame_equal(rows(screen.links), expected)
+    assert len(screen.likely_links()) == 7
+    assert screen.tiers == square.tiers
+    assert nx.utils.graphs_equal(screen.order, square.order)
+    assert nx.utils.graphs_equal(screen.pog, square.pog)
+    pd.testing.assert_series_equal(screen.reliability, square.reliability)
+
+
+@pytest.mark.parametrize(("a", "b"), [("a", "b"), ("a", "r"), ("b", "r"), ("b", 7), ("<c>", "a"), ("a", 7)])
+def test_a_pair_is_told_as_in_the_square_result(a, b, screen, square):
+    assert screen.effect(a, b) == square.effect(a, b)
+    assert screen.explain(a, b) == square.explain(a, b)
+    pd.testing.assert_frame_equal(screen.paths(b, a), square.paths(b, a))
+
+
+def test_a_reason_names_the_same_variable(screen, square):
+    assert "'idle' may lie between" in screen.explain("a", "t")
+    assert screen.explain("a", "t") == square.explain("a", "t")
+
+
+def test_nothing_reads_as_if_readouts_were_found_unlinked(screen, square):
+    for result in (screen, square):
+        for effect in ("a", 7):
+            with pytest.raises(ValueError, match="not tested: 'r' is a readout"):
+                result.effect("r", effect)
+        assert "Verdict: not tested" in result.explain("a", "r")
+        assert "A path through another readout counts as direct" in result.summary()
+        assert "unless both are readouts" in result.summary()
+    assert "was not tested, and may be linked" in screen.explain("r", 7)
+    with pytest.raises(ValueError, match="was not tested"):
+        screen.paths("r", 7)
+    with pytest.raises(ValueError, match="'r' is a readout"):
+        screen.predict({"r": 1.0})
+    assert screen.gaps.iloc[-1].tolist()[1:] == [None, None, "Pairs of two readouts are not tested", 3]
+    assert screen.hidden_causes().with_readouts == 1
+    assert "makes no tests of fit" in screen.summary()
+
+
+@pytest.mark.parametrize("do", [{"a": 2.0}, {"a": 1.0, "b": -3.0}, {}])
+def test_readouts_are_predicted_as_in_the_square_result(do, screen, square):
+    mine, theirs = screen.predict(do).means, square.predict(do).means
+    pd.testing.assert_series_equal(mine["mean"], theirs["mean"], atol=1e-9)
+    # The square result's standard units divide by n, and its covariances by n - 1.
+    assert (abs(mine["std"] ** 2 - theirs["std"] ** 2) / square.setup.scale**2).max() <= 1.001 / 1999
+    assert (mine["reason"] == "").equals(theirs["reason"] == "")
+    known = theirs["std_error"] > 0
+    assert (mine["std_error"] / theirs["std_error"])[known].between(0.7, 2).all()
+
+
+def test_responses_are_in_the_users_names_and_units(screen):
+    named = replace(screen, setup=replace(screen.setup, perturbations=("ctrl", "A", "B", "C")))
+    assert named.responses[["perturbation", "variable"]].to_numpy().tolist() == [
+        ["A", "t"],
+        ["A", "a"],
+        ["B", "b"],
+    ]
+    assert named.responses["estimate"].tolist() == pytest.approx(
+        [-2, 0.5, 1] * screen.whole_setup.scale[[6, 0, 1]]
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_count_every_undetermined_link_once(seed, screen):
+    rng, result = np.random.default_rng(seed), pickle.loads(pickle.dumps(screen))
+    result = replace(result)
+    codes = [status for status in Status if status >= Status.NEVER_FREE] + [Status.NOT_DETECTED]
+    for block in result.blocks:
+        for tests in (block.edges, block.confounders):
+            drawn = rng.choice(codes, tests.status.shape)
+            tests.status[:] = drawn if block.start else np.tril(drawn, -1) + np.tril(drawn, -1).T
+    counts = result.gaps.iloc[:-1].groupby("kind")["count"].sum()
+    assert counts.to_dict() == result.undetermined["kind"].value_counts().to_dict()
+    assert tuple(counts[["edge", "confounder"]]) == result.n_undetermined
+
+
+def test_saving_and_pickling(screen, square, tmp_path):
+    for result in (screen, square, as_screen(square, 7)):
+        result.save(tmp_path / "result.json")
+        for copy in (lcd.load(tmp_path / "result.json"), pickle.loads(pickle.dumps(result))):
+            for table in ("edges", "confounders", "gaps", "links", "tests", "targets"):
+                pd.testing.assert_frame_equal(getattr(copy, table), getattr(result, table))
+            assert (copy.summary(), copy.readouts) == (result.summary(), result.readouts)
+            assert repr(copy.predict({"a": 1})) == repr(result.predict({"a": 1}))
+
+
+def test_a_table_of_too_many_pairs_is_refused_with_the_way_out(screen, monkeypatch):
+    monkeypatch.setattr(screen_module, "MOST_PAIRS", 1)
+    for table, instead in (
+        ("links", "likely_links"),
+        ("undetermined", "gaps"),
+        ("total_effects", "total_found"),
+    ):
+        with pytest.raises(ValueError, match=instead):
+            getattr(replace(screen), table)
