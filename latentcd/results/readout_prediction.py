@@ -1,7 +1,9 @@
 r"""A screen's readouts under an intervention, by the rule of `prediction`.
 
 With the total effects T, holding the causes S at v turns a readout y into :math:`y + G (v - x_S)`, where
-:math:`G = T_{y,S} T_{S,S}^{-1}`. The errors of different total effects are taken as independent.
+:math:`G = T_{y,S} T_{S,S}^{-1}`. The error of a total effect :math:`T_{y,s}` is that of a mean of
+:math:`y - T_{y,s} x_s`, and what reaches the prediction is that of :math:`y - G x_S` in the same rows. So its
+variance is scaled by the ratio of those two variances, or left as it is where no covariance is known.
 """
 
 from collections.abc import Mapping
@@ -13,7 +15,7 @@ import pandas as pd
 
 from ..arrays import Floats, Ints
 from ..estimators.estimate import Status, Tests
-from ..inference.wald import t_critical
+from ..inference.wald import ratio, t_critical
 from .prediction import Prediction, predict
 from .readouts import not_tested
 
@@ -33,9 +35,8 @@ def predict_with_readouts(result: "ScreenResult", do: Mapping[Any, float]) -> Pr
     baseline, held = reference.baselines[0], np.array([result.position(name) for name in among.do], int)
     values = (np.array(list(among.do.values())) - reference.origin[held]) / result.setup.scale[held]
 
-    inner, inner_errors = (part[held] for part in _columns(result.totals, held))
+    inner = _columns(result.totals, held)[0][held]
     np.fill_diagonal(inner, 1)
-    np.fill_diagonal(inner_errors, 0)
     effects, errors = _columns(block.totals, held)
     unknown = np.isnan(effects).any(1) | np.isnan(inner).any()
     inverse = np.linalg.inv(np.nan_to_num(inner))
@@ -47,7 +48,10 @@ def predict_with_readouts(result: "ScreenResult", do: Mapping[Any, float]) -> Pr
     shared = (joint * block.covariance[:, held]).sum(1)
     rows = sum(result.setup.labels.experiments[k].used for k in baseline.experiments) or np.inf
     start = block.mean_variance - 2 * shared / rows + quadratic(baseline.mean_covariance)
-    variance = np.maximum(start, 0) + (errors**2 + joint**2 @ inner_errors**2) @ pushes**2
+    left = 1 - 2 * shared + quadratic(result.details.covariances)
+    left_by_each = 1 - 2 * effects * block.covariance[:, held] + effects**2
+    shares = np.nan_to_num(ratio(left[:, None], left_by_each), nan=1, posinf=1, neginf=1)
+    variance = np.maximum(start, 0) + (errors**2 * np.maximum(shares, 0)) @ pushes**2
     mean = below.origin + below.scale * (block.mean + effects @ pushes)
     error = below.scale * np.sqrt(variance)
     df = np.fmin.reduce(block.totals.df[:, held], axis=1, initial=baseline.df)
