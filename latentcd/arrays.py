@@ -16,7 +16,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 
 # Up to this many entries, or from this density on, dense products are the quicker.
-SMALL, DENSE = 40_000, 0.1
+SMALL, DENSE = 40_000, 0.05
 
 
 def compact(matrix: Any) -> Any:

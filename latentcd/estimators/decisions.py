@@ -95,12 +95,19 @@ def clear(tests: Tests, alpha: float) -> Mask:
     return tests.found & (tests.p_value * tests.tested.sum() <= alpha)
 
 
+def _holm(tests: Tests, alpha: float) -> Mask:
+    """The same by Holm's (1979) steps, which no longer count the tests that were rejected."""
+    ranked = np.sort(tests.p_value[tests.found])
+    failing = ranked * (tests.tested.sum() - np.arange(len(ranked))) > alpha
+    return tests.found & (tests.p_value < ranked[failing].min(initial=np.inf))
+
+
 def settle_edges(edges: Tests, constraints: Constraints, alpha: float) -> Tests:
     """Add the required edges, and drop the weakest edge of each loop that is neither allowed nor clear."""
     edges = edges.replaced(constraints.required & (edges.status == Status.NOT_DETECTED), status=Status.FOUND)
     if constraints.acyclic is False:
         return edges
-    protected = constraints.required | (clear(edges, alpha) & (constraints.acyclic is None))
+    protected = constraints.required | (_holm(edges, alpha) & (constraints.acyclic is None))
     weakest = break_loops(edges.found | constraints.required, abs(edges.statistic), protected)
     return edges.replaced(weakest, status=Status.CONFLICT)
 

@@ -1,13 +1,13 @@
 """The states of the system from which a prediction starts, kept as moments so that it needs no data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
+from ..inference.clusters import Clusters
 from ..inference.contrasts import SINGULAR, Contrasts
-from ..inference.sandwich import Residual, cluster_sums, sandwiches
+from ..inference.sandwich import Residual, sandwiches, score_products
 from ..inference.wald import ratio
 from ..study.exogenous import ExogenousBasis, Role
 from ..study.moments import Rows
@@ -125,37 +125,24 @@ def _mean_covariance(
     study, count = exogenous.study, exogenous.study.n_variables
     used = chosen[:, None] & (True if mixing is None else study.design.free) & np.ones(count, bool)
     weights = exogenous.weights @ used
-    units = exogenous.sizes[chosen].sum()
-    squares: Any
-    if study.n_clusters or study.weighted:
-        sums: list[Any] = study.sum_rows(_MeanScores(used, mixing, study.n_clusters))
-        squares = sum(sums[k][0] for k in np.flatnonzero(chosen))
-        if study.n_clusters:
-            squares, units = (squares.T @ squares).toarray(), study.cluster_counts[chosen].sum()
+    units, most_df = exogenous.sizes[chosen].sum(), np.inf
+
+    def scores(k: int, rows: Rows) -> Floats:
+        values = rows.values[:, :count] * rows.root[:, None]
+        return (values if mixing is None else values @ mixing.T) * used[k]
+
+    if study.n_clusters:
+        clusters = Clusters(study)
+        units = clusters.units[chosen].sum()
+        most_df = float(clusters.df(clusters.count(study.has_rows) / clusters.span))
+    if chosen.any() and (study.n_clusters or study.weighted):
+        squares = score_products(study, scores, chosen)
     elif mixing is None:
         squares = study.pooled(chosen)[:count, :count]
     else:
         squares = np.nan_to_num(exogenous.covariance(mixing)[0]) * ((used.T * exogenous.weighted_df) @ used)
-    df = float(units - chosen.sum()) or np.nan
-    return ratio(squares, np.outer(weights, weights)) * units / df, min(df, (study.n_clusters or np.inf) - 1)
-
-
-@dataclass(frozen=True)
-class _MeanScores:
-    used: Mask
-    mixing: Floats | None
-    n_clusters: int
-
-    def __call__(self, k: int, rows: Rows) -> tuple[Any]:
-        if not self.used[k].any():
-            return (0,)
-        values = rows.values[:, : self.used.shape[1]] * rows.root[:, None]
-        scores = (values if self.mixing is None else values @ self.mixing.T) * self.used[k]
-        return (
-            scores.T @ scores
-            if rows.clusters is None
-            else cluster_sums(scores, rows.clusters, self.n_clusters),
-        )
+    df = float(units - chosen @ (1 + study.absorbed_df * (not study.n_clusters))) or np.nan
+    return ratio(squares, np.outer(weights, weights)) * units / df, min(df, most_df)
 
 
 def _slopes(exogenous: ExogenousBasis, chosen: Mask, randomized: Ints) -> tuple[Floats, Floats]:
@@ -164,7 +151,7 @@ def _slopes(exogenous: ExogenousBasis, chosen: Mask, randomized: Ints) -> tuple[
     regressors = np.hstack([exogenous.variables[:, randomized], exogenous.controls]) * live[:, None]
     operator = np.linalg.pinv(regressors, rtol=SINGULAR)
     gaps = exogenous.variables * live[:, None] - regressors @ (operator @ exogenous.variables)
-    spent = int(chosen.sum() + np.linalg.matrix_rank(regressors))
+    spent = chosen @ (1 + exogenous.study.absorbed_df) + np.linalg.matrix_rank(regressors)
     squares = np.maximum(np.diag(exogenous.residual_products(chosen)), 0) + (gaps**2).sum(0)
     variances = squares / (exogenous.sizes[chosen].sum() - spent or np.nan)
     parts = zip(np.eye(len(squares)), gaps.T, variances, strict=True)

@@ -6,15 +6,15 @@ all of them is added up first, and only then squared: the sandwich of a two-step
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
 from ..study.exogenous import Basis, ExogenousBasis
 from ..study.moments import Rows
-from .sandwich import Residual, Sandwich, cluster_sums
+from .sandwich import Residual, Sandwich, score_products
 
 
 class Term(NamedTuple):
@@ -29,15 +29,14 @@ def chained_sandwich(own: Sandwich, terms: Sequence[Term]) -> Sandwich:
     """The sandwich of the sum of `terms`. The first is the equation's, and alone would have `own`."""
     study = terms[0].exogenous.study
     parts = [[_Part.of(term, k) for term in terms] for k in range(len(study.blocks))]
-    sums: list[Any] = study.sum_rows(_Scores(parts, study.n_clusters)) if own.robust else []
-    if study.n_clusters:
-        return replace(own, meat=np.sqrt(own.factor) * sum(part[0] for part in sums))
-    blocks = (
-        own.factor * sums[k][0] if robust else _normal(terms, parts[k], k)
-        for k, robust in enumerate(study.robust)
-    )
+
+    def scores(k: int, rows: Rows) -> Floats:
+        return np.sum([part.scores(rows) for part in parts[k]], axis=0)
+
+    meat = own.factor * score_products(study, scores, study.robust)
+    meat += sum(_normal(terms, parts[k], k) for k in np.flatnonzero(~study.robust).tolist())
     # The residual's own variance says nothing of this meat, so there is nothing to moderate it toward.
-    return replace(own, meat=np.sum(list(blocks), 0), prior_df=0.0, kurtosis=1.0)
+    return replace(own, meat=meat, signs=None, prior_df=0.0, kurtosis=1.0)
 
 
 def _normal(terms: Sequence[Term], parts: Sequence["_Part"], k: int) -> Floats:
@@ -84,20 +83,7 @@ class _Part(NamedTuple):
             exogenous.bases[k], residual.combination, offset, term.loading[:, at] * residual.experiments[k]
         )
 
-
-@dataclass(frozen=True)
-class _Scores:
-    parts: list[list[_Part]]
-    n_clusters: int
-
-    def __call__(self, k: int, rows: Rows) -> tuple[Any]:
-        products = []
-        for part in self.parts[k]:
-            q = part.basis.columns(rows)
-            products.append(
-                q * (rows.values[:, : len(part.combination)] @ part.combination + q @ part.offset)[:, None]
-            )
-        scores, loading = np.hstack(products), np.hstack([part.loading for part in self.parts[k]])
-        if rows.clusters is not None:
-            return (cluster_sums(scores @ loading.T, rows.clusters, self.n_clusters),)
-        return (loading @ (scores.T @ scores) @ loading.T,)
+    def scores(self, rows: Rows) -> Floats:
+        q = self.basis.columns(rows)
+        u = rows.values[:, : len(self.combination)] @ self.combination + q @ self.offset
+        return (q * u[:, None]) @ self.loading.T

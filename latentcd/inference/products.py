@@ -6,17 +6,18 @@ that never coincide have almost no spread in their product, so a test never take
 independence, :math:`σ_{uu} σ_{vv} / n`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Mask
-from ..study.exogenous import Basis, ExogenousBasis
+from ..arrays import Floats, Ints
+from ..study.exogenous import ExogenousBasis
 from ..study.moments import Rows
 from ..study.partial import stacked_products
-from .sandwich import cluster_sums
+from .clusters import Clusters, cluster_sums
 from .small_samples import FEWEST_CLUSTER_DF, Errors
 from .wald import ratio
 
@@ -29,52 +30,63 @@ def normal_errors(exogenous: ExogenousBasis, covariance: Floats) -> Errors:
 
 
 def product_errors(exogenous: ExogenousBasis, combinations: Any, covariance: Floats) -> Errors:
-    """N x N: the errors of `covariance`, that of the combinations `combinations`."""
-    study = exogenous.study
-    free, together = study.design.free, exogenous.pair_df
-    normal = normal_errors(exogenous, covariance)
+    """N x N: the errors of `covariance`, that of the `combinations` of the variables."""
+    study, bases, together = exogenous.study, exogenous.bases, exogenous.pair_df
+    free, cells, normal = study.design.free, study.n_clusters, normal_errors(exogenous, covariance)
     if study.cov_type == "classical":
         return normal
     # The basis shrinks each residual, so the products of a small experiment understate their own spread.
-    shrunk = np.where(exogenous.weighted_df > 0, ratio(exogenous.weights, exogenous.weighted_df), 0)
-    # Clusters' sums of products are kept only where they take less room than the rows themselves.
-    keep_rows = study.n_clusters > 0 and 2 * study.sizes.sum() < study.cluster_counts.sum() * len(covariance)
-    summand = _Products(
-        exogenous.bases, combinations, free, shrunk, np.nan_to_num(covariance), study.n_clusters, keep_rows
-    )
+    kept, expected = exogenous.weighted_df / exogenous.weights, np.nan_to_num(covariance)
+    # The cells' sums of products are formed in the pass unless they take twice the room of the rows.
+    keep_rows = cells > 0 and 4 * study.sizes.sum() < study.cluster_counts.sum() * len(covariance)
+
+    def summand(k: int, rows: Rows) -> tuple[Any, ...]:
+        u = (combinations @ bases[k].residuals(rows, len(expected)).T).T * free[k]
+        if rows.clusters is None:
+            u *= u
+            return _Squares.of(u / np.sqrt(kept[k] or np.inf)), kept[k] * (rows.root**4).sum()
+        piece = u, np.outer(rows.root * np.sqrt(kept[k]), free[k]), rows.clusters
+        return ([piece] if keep_rows else sparse.hstack(list(_cell_sums(*piece, expected, cells)), "csr"),)
+
     sums = [part for part in study.sum_rows(summand) if part is not None]
-    if study.n_clusters:
-        if keep_rows:
-            squares = _by_cluster([piece for part in sums for piece in part[0]], free, summand.covariance)
-        else:
-            scores: Any = sum(part[0] for part in sums)
-            squares = np.zeros_like(covariance)
-            squares[np.tril_indices(len(squares), -1)] = scores.power(2).sum(0)
-            squares += squares.T
-        clusters = study.n_clusters if study.n_clusters > FEWEST_CLUSTER_DF else np.nan
-        variance = ratio(squares, together**2) * clusters / (clusters - 1)
-        return Errors(variance, variance, np.full_like(variance, clusters - 1))
-    squares = np.zeros_like(covariance)
-    small = [part[0].squares for part in sums if part[0].products is None]
-    for part in sums:
-        if part[0].products is not None:
-            squares += part[0].products
-    squares += stacked_products(small)
+    floor = normal.variance - ratio(covariance**2, together)
+    if cells:
+        clusters = Clusters(study)
+        count = clusters.count(study.has_rows)
+        df = clusters.df(count / clusters.span) if count > FEWEST_CLUSTER_DF else np.nan
+        squares = _clustered(clusters, [part[0] for part in sums], expected, cells)
+        variance = ratio(squares, together**2) * (count / (count - 1) if df > 0 else np.nan)
+        tested = np.maximum(variance, floor) if clusters.ways else variance
+        return Errors(np.where(variance > 0, variance, tested), tested, np.full_like(variance, df))
+    squares = np.zeros_like(covariance) + stacked_products([part[0].squares for part in sums])
+    squares += sum(part[0].products for part in sums if part[0].products is not None)
     masses = np.zeros(len(free))
     masses[study.has_rows] = [part[1] for part in sums]
     squares -= covariance**2 * ((free.T * masses) @ free)
     without_rows = (free.T * (exogenous.weighted_df * ~study.has_rows)) @ free
     robust = np.maximum(ratio(squares, together**2), 0) + normal.variance * ratio(without_rows, together)
-    return Errors(robust, np.maximum(robust, normal.variance - ratio(covariance**2, together)), together)
+    return Errors(robust, np.maximum(robust, floor), together)
 
 
-def _by_cluster(pieces: list[tuple[Floats, ...]], free: Mask, covariance: Floats) -> Floats:
-    """The squares of each cluster's centred sum of products, added up, from residuals kept row by row."""
-    u, mass, clusters, experiment = (np.concatenate(part) for part in zip(*pieces, strict=True))
-    ranked, squares = np.argsort(clusters, kind="stable"), np.zeros_like(covariance)
-    for rows in np.split(ranked, np.flatnonzero(np.diff(clusters[ranked])) + 1):
-        own, seen = u[rows], free[experiment[rows]] * np.sqrt(mass[rows, None])
-        squares += (own.T @ own - covariance * (seen.T @ seen)) ** 2
+def _cell_sums(u: Floats, seen: Floats, codes: Ints, expected: Floats, cells: int) -> Iterator[Any]:
+    """For each residual, the cells' sums of its centred products with the earlier ones."""
+    for j in range(1, len(expected)):
+        yield cluster_sums(u[:, :j] * u[:, [j]] - seen[:, :j] * seen[:, [j]] * expected[j, :j], codes, cells)
+
+
+def _clustered(clusters: Clusters, parts: list[Any], expected: Floats, cells: int) -> Floats:
+    """N x N: the sums of squares, from each experiment's cell sums or from its rows."""
+    squares, lower = np.zeros_like(expected), np.tril_indices(len(expected), -1)
+    if sparse.issparse(parts[0]):
+        squares[lower] = clusters.squares(sum(parts))
+        return squares + squares.T
+    u, seen, codes = map(np.concatenate, zip(*(piece for part in parts for piece in part), strict=True))
+    if clusters.ways or clusters.span > 1 or cells > len(expected) ** 2:
+        squares[lower] = np.hstack([*map(clusters.squares, _cell_sums(u, seen, codes, expected, cells))])
+        return squares + squares.T
+    ranked = np.argsort(codes, kind="stable")  # With few cells, one matrix product for each is far quicker.
+    for rows in np.split(ranked, np.flatnonzero(np.diff(codes[ranked])) + 1):
+        squares += (u[rows].T @ u[rows] - expected * (seen[rows].T @ seen[rows])) ** 2
     return squares
 
 
@@ -98,32 +110,3 @@ class _Squares:
             for part in (self, other)
         )
         return _Squares(self.squares[:0], np.add(*parts))
-
-
-@dataclass(frozen=True)
-class _Products:
-    bases: list[Basis]
-    combinations: Any
-    free: Mask
-    shrunk: Floats
-    covariance: Floats
-    n_clusters: int
-    keep_rows: bool
-
-    def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
-        free = self.free[k]
-        u = (self.combinations @ self.bases[k].residuals(rows, len(free)).T).T * free
-        mass = rows.root**2 / self.shrunk[k] if self.shrunk[k] else 0 * rows.root
-        if rows.clusters is None:
-            u *= u
-            return _Squares.of(u * np.sqrt(self.shrunk[k])), self.shrunk[k] * mass @ mass
-        if self.keep_rows:
-            return ([(u, mass, rows.clusters, np.full(len(u), k))],)
-        expected = self.covariance * np.outer(free, free)
-        parts = [
-            cluster_sums(
-                u[:, :j] * u[:, [j]] - np.outer(mass, expected[j, :j]), rows.clusters, self.n_clusters
-            )
-            for j in range(1, len(free))
-        ]
-        return (sparse.hstack(parts, format="csr"),)

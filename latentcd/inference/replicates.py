@@ -82,7 +82,7 @@ def with_offsets(sandwiches: Sequence[Sandwich]) -> list[Sandwich]:
 
     Clustered errors are left as they are, since the clusters state which rows go together.
     """
-    if not sandwiches or sandwiches[0].units.clustered:
+    if not sandwiches or sandwiches[0].units.clusters:
         return list(sandwiches)
     study = sandwiches[0].units.exogenous.study
     if (groups := replicate_groups(study.design)).max() < 0:

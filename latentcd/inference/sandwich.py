@@ -7,14 +7,17 @@ some gradient g, the bread, and its variance is :math:`g^T Ω g`. With n rows an
 classical  :math:`s^2 I`, where :math:`s^2 = u^T u / (n - k)`
 HC1        :math:`n / (n - k) \; Σ_i u_i^2 q_i q_i^T` (MacKinnon and White 1985)
 CR1        :math:`G / (G - 1) \; (n - 1) / (n - k) \; Σ_c (Q_c^T u_c)(Q_c^T u_c)^T`, over G clusters
-           (Cameron and Miller 2015)
+           (Cameron and Miller 2015). `clusters` has the two-way and the HAC sum.
 =========  ==================================================================================
 
+In CR1, k leaves out the fixed effects that are nested in the clusters, as it does in fixest. All are
 as on the stacked rows of all the experiments that the equation uses. No basis column spans two experiments,
 so without clusters Ω has one block for each. A block without rows is classical.
+
+`sandwiches` builds Ω for many equations at once. `score_products` is the same sum for any other scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -24,7 +27,8 @@ from scipy import sparse
 
 from ..arrays import Floats, Ints, Mask, compact
 from ..study.exogenous import Basis, ExogenousBasis, Role
-from ..study.moments import Rows
+from ..study.moments import Rows, Study, Summand
+from .clusters import Clusters, cluster_sums
 from .small_samples import Errors, Gradients, Units, add_errors, prior_df
 from .wald import ratio
 
@@ -39,14 +43,14 @@ class Residual(NamedTuple):
     combination: Floats
     coordinates: Floats
     experiments: Mask
-    parameters: int
+    parameters: float
     variance: float
     leverage: Floats | float = 1.0
 
 
 @dataclass(frozen=True)
 class Sandwich:
-    """The meat of one `residual`: `meat`, or with clusters ``meat' meat``.
+    """The meat of one `residual`: `meat`, or where there are `signs`, ``meat' diag(signs) meat``.
 
     Attributes
     ----------
@@ -63,6 +67,7 @@ class Sandwich:
     meat: Any
     factor: float
     df: float
+    signs: Floats | None = None
     prior_df: float = 0.0
     kurtosis: float = 3.0
     offsets: Floats | None = None
@@ -75,13 +80,13 @@ class Sandwich:
     def times(self, matrix: Any) -> Any:
         """``matrix @ Ω``."""
         product = self.meat @ matrix.T
-        return (self.meat.T @ product if self.units.clustered else product).T
+        return (product if self.signs is None else self.meat.T @ (product * self.signs[:, None])).T
 
     def _diagonal(self, gradients: Gradients) -> Floats:
         """The diagonal of ``G Ω G'``, by the cheapest route."""
-        if self.units.clustered:
+        if self.signs is not None:
             sums = self.meat @ gradients.matrix.T
-            return (sums * sums).sum(0)
+            return self.signs @ (sums * sums)
         if sparse.issparse(self.meat) and self.meat.nnz == self.meat.shape[0]:
             return gradients.squares @ self.meat.data
         return (self.times(gradients.matrix) * gradients.matrix).sum(1)
@@ -94,12 +99,13 @@ class Sandwich:
 
     def parts(self, gradients: Gradients) -> tuple[Floats, Floats]:
         """Each gradient's variance under each meat, and its `Units.information`."""
-        variances = np.vstack([self._diagonal(gradients), (gradients.squares @ self.spherical.T).T])
+        between = [] if self.offsets is None else [gradients.squares @ self.offsets]
+        variances = np.array([self._diagonal(gradients), gradients.size, *between])
         return variances, self.units.information(gradients, self.residual.leverage)
 
     def errors(self, gradients: Floats) -> Errors:
         """The errors of the estimates with these gradients (M x S)."""
-        return self.finish(*self.parts(Gradients(self.units.exogenous, gradients)))
+        return self.finish(*self.parts(Gradients(gradients)))
 
     def finish(self, variances: Floats, information: Floats, scale: float = 1.0) -> Errors:
         """The errors from their `parts`, were the residual's variance `scale` times as large."""
@@ -114,9 +120,12 @@ class Sandwich:
 
     def covariance(self, gradients: Floats) -> tuple[Floats, float]:
         """``G Ω G'``, and the textbook degrees of freedom of a Wald test; NaN with too few clusters."""
-        covariance = self.times(gradients) @ gradients.T
-        if self.units.clustered and np.isnan(self.errors(np.sqrt((gradients**2).sum(0))[None]).df[0]):
+        covariance, clusters = self.times(gradients) @ gradients.T, self.units.clusters
+        if clusters and np.isnan(self.errors(np.sqrt((gradients**2).sum(0))[None]).df[0]):
             return covariance * np.nan, np.nan
+        if clusters and clusters.ways:  # It may have negative eigenvalues, which its authors set to zero.
+            sizes, directions = np.linalg.eigh(covariance)
+            covariance = (directions * np.maximum(sizes, 0)) @ directions.T
         return covariance, self.df
 
     def test_covariance(self, gradients: Floats) -> tuple[Floats, float]:
@@ -126,7 +135,7 @@ class Sandwich:
 
     def supports(self, restrictions: int, df: float) -> bool:
         """Whether a joint test of so many restrictions can be computed with `df` degrees of freedom."""
-        return bool(df >= (restrictions + 1 if self.units.clustered else 1))
+        return bool(df >= (restrictions + 1 if self.units.clusters else 1))
 
 
 class Mixtures:
@@ -137,7 +146,7 @@ class Mixtures:
     """
 
     def __init__(self, sandwich: Sandwich, shared: Floats, separate: Gradients | None = None) -> None:
-        gradients = Gradients(sandwich.units.exogenous, shared)
+        gradients = Gradients(shared)
         self.sandwich, self._size = sandwich, gradients.size
         self._information = sandwich.units.information(gradients, sandwich.residual.leverage)
         weighed = np.concatenate([sandwich.times(shared)[None], shared * sandwich.spherical[:, None]])
@@ -185,16 +194,17 @@ def sandwiches(
         mixing = compact(combinations)
         on_basis = coordinates - mixing @ (exogenous.variables * ~exogenous.is_constant[:, None]).T
         parts = np.split(on_basis, exogenous.start[1:-1], axis=1)
-        sums = study.sum_rows(_Meat(exogenous.bases, mixing, parts, study.n_clusters, span))
+        sums = study.sum_rows(_meat_pass(exogenous.bases, mixing, parts, study.n_clusters, span))
     units = Units.of(exogenous, robust, fourth_powers(exogenous, sums))
 
-    if study.n_clusters:
-        clusters = np.array([study.clusters_in(chosen) for chosen in experiments])
-        factor *= (n - 1) / n * clusters / np.maximum(clusters - 1, 1)
-        scores = sparse.hstack([part[1] for part in sums], format="csc")
-        places = np.arange(len(of)) * count
+    if clusters := units.clusters:
+        counts = np.array([clusters.count(chosen) for chosen in experiments])
+        nested = experiments @ study.nested_df * (study.lags is None)
+        factor = n / np.maximum(df + nested, 1) * cluster_factor(n, counts)
+        scores, signs = clusters.terms(sparse.hstack([part[1] for part in sums], format="csr"))
+        scores = sparse.csc_array(scores) if sparse.issparse(scores := compact(scores)) else scores
         return [
-            Sandwich(units, residual, scores[:, places + j] * np.sqrt(factor[j]), factor[j], clusters[j] - 1)
+            Sandwich(units, residual, scores[:, j::count], factor[j], counts[j] - 1, signs * factor[j])
             for j, residual in enumerate(residuals)
         ]
 
@@ -212,7 +222,8 @@ def sandwiches(
     prior = prior_df(entries[:, row == column], seen) * (experiments.sum(1) > 1)
     meats = (sparse.csr_array((values, *layout), shape=(len(of), len(of))) for values in entries)
     return [
-        Sandwich(units, *each) for each in zip(residuals, meats, factor, df, prior, kurtosis, strict=True)
+        Sandwich(units, residuals[j], meat, factor[j], df[j], None, prior[j], kurtosis[j])
+        for j, meat in enumerate(meats)
     ]
 
 
@@ -222,15 +233,26 @@ def fourth_powers(exogenous: ExogenousBasis, sums: Sequence[Any]) -> Floats:
     return np.concatenate([np.full(width, 1 / n) if part is None else part[0] for part, width, n in parts])
 
 
-def cluster_sums(values: Floats, clusters: Ints, n_clusters: int) -> Any:
-    """The rows of `values` added up by cluster, as a sparse matrix with a row for every cluster."""
-    present, local = np.unique(clusters, return_inverse=True)
-    each = np.arange(len(local))
-    sums = sparse.csr_array((np.ones(len(local)), (local, each)), shape=(len(present), len(local))) @ values
-    spread = sparse.csr_array(
-        (np.ones(len(present)), (present, each[: len(present)])), (n_clusters, len(present))
-    )
-    return spread @ sparse.csr_array(sums)
+def cluster_factor(n: Floats, counts: Ints) -> Floats:
+    """What turns HC1's factor into CR1's, for `n` rows in so many clusters."""
+    return (n - 1) / np.maximum(n, 1) * counts / np.maximum(counts - 1, 1)
+
+
+def score_products(study: Study, scores: Callable[[int, Rows], Floats], chosen: Mask) -> Floats:
+    """``Σ s s'`` over the rows or the clusters of the `chosen` experiments, without a small-sample factor.
+
+    ``scores(k, rows)`` has a row s for each of some rows of experiment k.
+    """
+    cells = study.n_clusters
+
+    def summand(k: int, rows: Rows) -> tuple[Any, ...]:
+        if not chosen[k]:
+            return (0,)
+        each = scores(k, rows)
+        return (each.T @ each if rows.clusters is None else cluster_sums(each, rows.clusters, cells),)
+
+    total: Any = sum(part[0] for part in study.sum_rows(summand) if part)
+    return Clusters(study).products(total) if cells else total
 
 
 @cache
@@ -241,26 +263,21 @@ def _pattern(width: int, span: int) -> tuple[Ints, Ints, Ints]:
     return a, b, np.unique(np.minimum(a, b) * width + np.maximum(a, b), return_inverse=True)[1]
 
 
-@dataclass(frozen=True)
-class _Meat:
-    """The pass: ``Σ q⁴``, then each cluster's scores, or else the entries of ``Σ u² q q'`` and ``Σ u⁴``."""
+def _meat_pass(
+    bases: list[Basis], combinations: Any, on_basis: list[Floats], cells: int, span: int
+) -> Summand:
+    """The pass: ``Σ q⁴``, then each cell's scores, or else the entries of ``Σ u² q q'`` and ``Σ u⁴``."""
 
-    bases: list[Basis]
-    combinations: Any
-    on_basis: list[Floats]
-    n_clusters: int
-    span: int
-
-    def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
-        q = self.bases[k].columns(rows).T
-        u = self.combinations @ rows.values[:, : self.combinations.shape[1]].T
-        u += self.on_basis[k] @ q
+    def summand(k: int, rows: Rows) -> tuple[Any, ...]:
+        q = bases[k].columns(rows).T
+        u = combinations @ rows.values[:, : combinations.shape[1]].T
+        u += on_basis[k] @ q
         fourth = np.einsum("sn,sn->s", q * q, q * q)
         if rows.clusters is not None:
-            scores = [cluster_sums((u * column).T, rows.clusters, self.n_clusters) for column in q]
-            return fourth, sparse.hstack(scores, format="csr")
-        a, b, place = _pattern(len(q), self.span)
-        if 2 * len(u) < len(q) <= self.span:
+            sums = [cluster_sums((u * column).T, rows.clusters, cells) for column in q]
+            return fourth, sparse.hstack(sums, format="csr")
+        a, b, place = _pattern(len(q), span)
+        if 2 * len(u) < len(q) <= span:
             entries = np.array([(scores @ scores.T).ravel() for scores in (q * residual for residual in u)])
             u *= u
         else:
@@ -269,3 +286,5 @@ class _Meat:
             pairs = (q[a[at : at + step]] * q[b[at : at + step]] for at in range(0, len(a), step))
             entries = np.hstack([u @ products.T for products in pairs])[:, place]
         return fourth, entries, np.einsum("mn,mn->m", u, u)
+
+    return summand

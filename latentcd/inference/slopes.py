@@ -7,7 +7,6 @@ regression on the experiments that the contrast looks at. Classical errors take 
 covariance matrix, since an intervention changes the variance of all that lies below its target.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -17,10 +16,11 @@ from scipy import sparse
 
 from ..arrays import Floats, Ints, Mask
 from ..study.exogenous import Basis
-from ..study.moments import Rows
+from ..study.moments import Rows, Summand
+from .clusters import Clusters, cluster_sums
 from .contrasts import Contrasts
 from .replicates import adjusted_means, offset_variances, replicate_groups
-from .sandwich import cluster_sums, fourth_powers
+from .sandwich import cluster_factor, fourth_powers
 from .small_samples import Errors, Gradients, Units, add_errors, prior_df
 from .wald import ratio
 from .weak_instruments import Coefficients, blended, shifted
@@ -47,12 +47,13 @@ class SlopeErrors:
         causes = [contrasts.cause[rows] for rows in active]
         sums: list[Any] = [None] * len(parts)
         if study.robust.any():
-            summand = _Scores(
-                exogenous.bases, causes, pieces, combinations, study.n_variables, study.n_clusters
+            sums = study.sum_rows(
+                _scores_pass(
+                    exogenous.bases, causes, pieces, combinations, study.n_variables, study.n_clusters
+                )
             )
-            sums = study.sum_rows(summand)
         units = Units.of(exogenous, np.ones(len(parts), bool), fourth_powers(exogenous, sums))
-        self._units, self._information = units, units.information(Gradients(exogenous, contrasts.matrix), 1.0)
+        self._units, self._information = units, units.information(Gradients(contrasts.matrix), 1.0)
 
         looks = np.zeros((len(contrasts), len(parts)), bool)
         for k, rows in enumerate(active):
@@ -60,11 +61,11 @@ class SlopeErrors:
         n, spare = looks @ exogenous.sizes, np.maximum(looks @ exogenous.residual_df, 1)
         self._factor, self._df = n / spare, np.full(len(n), exogenous.residual_df.sum() or np.nan)
         self.own, self.cross, self._fourth = moments = np.zeros((3, len(contrasts), study.n_variables))
-        if study.n_clusters:
-            clusters = np.array([study.clusters_in(chosen) for chosen in looks])
-            self._factor *= (n - 1) / np.maximum(n, 1) * clusters / np.maximum(clusters - 1, 1)
-            self._df = clusters - 1.0
-            self._add_clusters(sums, active, looks)
+        if units.clusters:
+            counts = np.array([units.clusters.count(chosen) for chosen in looks])
+            spare += looks @ study.nested_df * (study.lags is None)
+            self._factor, self._df = n / spare * cluster_factor(n, counts), counts - 1.0
+            self._add_clusters(units.clusters, sums, active, looks)
         for k, rows in enumerate([] if study.n_clusters else active):
             if study.robust[k]:
                 moments[:, rows] += np.array(sums[k][1:]) * self._factor[rows, None]
@@ -82,15 +83,13 @@ class SlopeErrors:
         mixed = (self.combinations[i] for i in causes)
         return np.reshape([np.einsum("jn,jn->j", m @ covariance, m) for m in mixed], (-1, len(covariance)))
 
-    def _add_clusters(self, sums: list[Any], active: list[Ints], looks: Mask) -> None:
+    def _add_clusters(self, clusters: Clusters, sums: list[Any], active: list[Ints], looks: Mask) -> None:
         count = self.own.shape[1]
         for a in np.flatnonzero(looks.any(1)).tolist():
             places = ((k, np.searchsorted(active[k], a) * count) for k in np.flatnonzero(looks[a]))
             scores: Any = sum(sums[k][1][:, at : at + count] for k, at in places)
-            self.own[a] = self._factor[a] * scores.power(2).sum(0)
-            self.cross[a] = self._factor[a] * (
-                scores.T @ scores[:, [self.contrasts.cause[a]]].toarray()[:, 0]
-            )
+            self.own[a] = self._factor[a] * np.maximum(clusters.squares(scores), 0)
+            self.cross[a] = self._factor[a] * clusters.products(scores, [self.contrasts.cause[a]])[:, 0]
 
     def _sum(self, own: Floats, used: Mask, spread: tuple[Floats, Floats] | None = None) -> Floats:
         """``[j, i]``: the (co)variance of a sum of contrasts, which are correlated as far as they overlap."""
@@ -210,34 +209,35 @@ class SlopeErrors:
         return Coefficients(slope, variance, uu, ux, xx, (counts - 1) * uu, counts, tested.df)
 
 
-@dataclass(frozen=True)
-class _Scores:
-    """The pass: ``Σ q⁴``, then each cluster's scores, or else ``Σ a² y²``, ``Σ a² y x`` and ``Σ a² y⁴``."""
+def _scores_pass(
+    bases: list[Basis],
+    causes: list[Ints],
+    pieces: list[Floats],
+    combinations: Floats | None,
+    count: int,
+    cells: int,
+) -> Summand:
+    """The pass: ``Σ q⁴``, then each cell's scores, or else ``Σ a² y²``, ``Σ a² y x`` and ``Σ a² y⁴``."""
 
-    bases: list[Basis]
-    causes: list[Ints]
-    pieces: list[Floats]
-    combinations: Floats | None
-    count: int
-    n_clusters: int
-
-    def __call__(self, k: int, rows: Rows) -> tuple[Any, ...]:
-        causes, q = self.causes[k], self.bases[k].columns(rows)
+    def summand(k: int, rows: Rows) -> tuple[Any, ...]:
+        q = bases[k].columns(rows)
         fourth = np.einsum("ns,ns->s", q * q, q * q)
-        if not len(causes):
-            return fourth, *np.zeros((3, 0, self.count))
-        weights, left = self.pieces[k] @ q.T, self.bases[k].residuals(rows, self.count)
-        each = (left if self.combinations is None else left @ self.combinations[i].T for i in causes)
-        if rows.clusters is not None:
-            scores = (a[:, None] * y for a, y in zip(weights, each, strict=True))
-            return fourth, sparse.hstack(
-                [cluster_sums(s, rows.clusters, self.n_clusters) for s in scores], "csc"
-            )
-        weights *= weights
-        if self.combinations is None:
-            squares = left * left
-            return fourth, weights @ squares, (weights * left[:, causes].T) @ left, weights @ squares**2
-        own, quartic = np.stack(
-            [(a @ y, a @ (y * y)) for a, y in zip(weights, (y * y for y in each), strict=True)], 1
+        if not len(causes[k]):
+            return fourth, *np.zeros((3, 0, count))
+        weights, left = pieces[k] @ q.T, bases[k].residuals(rows, count)
+        each = zip(
+            weights,
+            (left if combinations is None else left @ combinations[i].T for i in causes[k]),
+            strict=True,
         )
+        if rows.clusters is not None:
+            sums = [cluster_sums(a[:, None] * y, rows.clusters, cells) for a, y in each]
+            return fourth, sparse.hstack(sums, "csc")
+        weights *= weights
+        if combinations is None:
+            squares = left * left
+            return fourth, weights @ squares, (weights * left[:, causes[k]].T) @ left, weights @ squares**2
+        own, quartic = np.stack([(a @ y**2, a @ (y**2) ** 2) for a, y in each], 1)
         return fourth, own, np.zeros_like(own), quartic
+
+    return summand

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, compact
 from ..study.exogenous import ExogenousBasis, Role
+from .clusters import Clusters
 from .wald import ratio, satterthwaite
 
 # One noisy arm among hundreds hardly moves the estimated prior, so the prior may not outweigh a large arm.
@@ -49,23 +50,11 @@ def add_errors(parts: Sequence[Errors]) -> Errors:
 class Gradients:
     """M linear functions of the scores: the rows of `matrix` (M x S), which may be sparse."""
 
-    def __init__(self, exogenous: ExogenousBasis, matrix: Any) -> None:
-        self.exogenous, self.matrix, self.squares = exogenous, matrix, matrix * matrix
-
-    @cached_property
-    def size(self) -> Floats:
-        return self.squares.sum(1)
-
-    @cached_property
-    def powers(self) -> tuple[Any, Any]:
-        """The entries' fourth powers (M x S), and the square of each experiment's sum of squares (M x K)."""
-        if sparse.issparse(self.matrix):
-            shares = (
-                self.squares @ sparse.eye_array(len(self.exogenous.bases)).tocsr()[self.exogenous.experiment]
-            )
-        else:
-            shares = np.add.reduceat(self.squares, self.exogenous.start[:-1], axis=1)
-        return self.squares * self.squares, shares * shares
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.squares = matrix, matrix * matrix
+        self.size = self.squares.sum(1)
+        # What `Units.information` last worked out. A screen's equations share their gradients and units.
+        self.known: tuple[Units, Floats, Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +68,7 @@ class Units:
     exogenous: ExogenousBasis
     own: Mask
     column_df: Floats
+    clusters: Clusters | None
 
     @classmethod
     def of(cls, exogenous: ExogenousBasis, own: Mask, fourth_powers: Floats) -> "Units":
@@ -86,21 +76,24 @@ class Units:
         df = np.where(
             exogenous.role <= Role.SET, 1 / fourth_powers - 1, (exogenous.sizes[exogenous.experiment] - 1) / 3
         )
-        return cls(exogenous, own, np.maximum(df, 1))
-
-    @property
-    def clustered(self) -> bool:
-        return self.exogenous.study.n_clusters > 0
+        clusters = Clusters(exogenous.study) if exogenous.study.n_clusters else None
+        return cls(exogenous, own, np.maximum(df, 1), clusters)
 
     @cached_property
     def _weights(self) -> tuple[Floats, Floats, Floats, Floats]:
         """By column: a unit's rows, the units, and the weight of g⁴. By experiment: that of its share²."""
-        exogenous, of = self.exogenous, self.exogenous.experiment
-        counts = exogenous.study.cluster_counts.astype(float) if self.clustered else exogenous.sizes
-        rows, inverse = exogenous.sizes / counts, self.own / np.maximum(counts - 1, 1)
-        if self.clustered:
-            return rows[of], counts[of], np.zeros(len(of)), inverse * rows**2
-        return rows[of], counts[of], self.own[of] / self.column_df - 3 * inverse[of], 3 * inverse
+        sizes, of = self.exogenous.sizes, self.exogenous.experiment
+        if self.clusters:
+            units = self.clusters.units
+            rows, df = sizes / units, np.maximum(self.clusters.df(units), 1)
+            return rows[of], units[of], np.zeros(len(of)), self.own * rows**2 / df
+        inverse = 3 * self.own / np.maximum(sizes - 1, 1)
+        return np.ones(len(of)), sizes[of], self.own[of] / self.column_df - inverse[of], inverse
+
+    @cached_property
+    def _adding(self) -> Any:
+        """S x K: adds up the columns of each experiment."""
+        return compact(sparse.eye_array(len(self.own), format="csr")[self.exogenous.experiment])
 
     def information(self, gradients: Gradients, leverage: Floats | float) -> Floats:
         r"""2 x M: each variance's inverse degrees of freedom, and the share of it that the residuals show.
@@ -114,11 +107,14 @@ class Units:
         A fit with `leverage` h on a column shrinks the squared residuals of n units by 1 - h/n.
         """
         rows, counts, of_column, of_experiment = self._weights
-        fourths, shares = gradients.powers
-        size = gradients.squares @ rows
-        size = np.where(size > 0, size, np.inf)
-        spent = gradients.squares @ (rows * leverage / counts) / size
-        return np.array([(fourths @ of_column + shares @ of_experiment) / size / size, 1 - spent])
+        squares = gradients.squares
+        if gradients.known is None or gradients.known[0] is not self:
+            size, shares = squares @ rows, squares @ self._adding
+            size = np.where(size > 0, size, np.inf)
+            fourth = (squares * squares) @ of_column + (shares * shares) @ of_experiment
+            gradients.known = self, size, fourth / size / size
+        _, size, inverse_df = gradients.known
+        return np.array([inverse_df, 1 - squares @ (rows * leverage / counts) / size])
 
     def errors(
         self,
@@ -136,7 +132,8 @@ class Units:
 
         Notes
         -----
-        The robust variance V is first freed of the fit's shrinkage, as HC2 is. Clustered tests stop there.
+        The robust variance V is first freed of the fit's shrinkage, as HC2 is. Clustered tests stop there,
+        but a two-way V is a difference, which may even be negative, and so its test takes at least C.
         Otherwise V is moderated toward the `classical` variance C (Smyth 2004),
 
         .. math:: (ν V + d_0 C) / (ν + d_0), \quad \text{on } ν + d_0 \text{ degrees of freedom.}
@@ -151,7 +148,9 @@ class Units:
         inverse_df, shown = information
         unbiased = robust / np.clip(shown * factor, NOTHING_LEFT, 1)
         own_df = ratio(1, inverse_df)
-        if self.clustered:
+        if self.clusters:
+            if self.clusters.ways:
+                robust, unbiased = np.where(robust > 0, robust, classical), np.maximum(unbiased, classical)
             df = np.minimum(own_df, df)
             withheld = np.where((df < FEWEST_CLUSTER_DF - NOTHING_LEFT) | (shown < NOTHING_LEFT), np.nan, 1)
             return Errors(robust * withheld, unbiased * withheld, df * withheld)

@@ -7,6 +7,8 @@ from ..arrays import Floats
 
 # Past this many degrees of freedom the F law is the chi-square law to six digits, and its routines fail.
 LARGE_DF = 1e8
+# More critical values than this are interpolated in 1 / df, which is right to seven digits.
+NODES = 4096
 
 
 def two_sided(statistic: Floats | float, df: Floats | float) -> Floats:
@@ -20,7 +22,11 @@ def two_sided(statistic: Floats | float, df: Floats | float) -> Floats:
 
 def t_critical(alpha: float, df: Floats | float) -> Floats:
     """The t ratio whose two-sided p-value is `alpha`."""
-    return -special.stdtrit(np.minimum(df, LARGE_DF), alpha / 2)
+    inverse = 1 / np.minimum(df, LARGE_DF)
+    if np.size(df) <= NODES or not np.nanmax(inverse, initial=0):
+        return -special.stdtrit(1 / inverse, alpha / 2)
+    nodes = np.linspace(1 / LARGE_DF, np.nanmax(inverse), NODES)
+    return np.exp(np.interp(inverse, nodes, np.log(-special.stdtrit(1 / nodes, alpha / 2))))
 
 
 def f_tail(statistic: Floats | float, restrictions: Floats | float, df: Floats | float) -> Floats:

@@ -26,7 +26,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from .wald import f_critical, f_tail, ratio
+from .wald import f_critical, f_tail, ratio, t_critical
 
 Intervals = tuple[tuple[float, float], ...]
 WHOLE_LINE: Intervals = ((-np.inf, np.inf),)
@@ -91,12 +91,12 @@ def likelihood_ratio(coefficients: Coefficients, alpha: float) -> Inverted:
     statistic = np.maximum((misfit + estimate**2) / np.where(at_zero > 0, at_zero, np.nan) - least, 0)
     p_value = f_tail(statistic / mean(statistic), mean(statistic), df)
 
-    kappa, critical, at = np.ones(len(df)), np.zeros(len(df)), np.arange(len(df))
+    kappa, critical, at = np.ones(len(df)), t_critical(alpha, df) ** 2, np.flatnonzero(restrictions > 1)
     for _ in range(MOST_STEPS):
-        critical[at] = kappa[at] * f_critical(alpha, kappa[at], df[at])
         before, kappa[at] = kappa[at], mean(critical[at], at)
         if not len(at := at[kappa[at] > before * (1 + TOLERANCE)]):
             break
+        critical[at] = kappa[at] * f_critical(alpha, kappa[at], df[at])
 
     # AR(δ) ≤ limit is the inequality a δ² - 2 b δ + c ≤ 0.
     limit = least + critical

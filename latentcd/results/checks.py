@@ -1,15 +1,54 @@
 """The tests of fit, as a table and in words."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from ..assessment.specification import Scope, Specification
+from ..assessment.specification.cells import LEVEL
+from ..assessment.specification.errors import FEWEST_CLUSTERS, FEWEST_ROWS
 from ..estimators.estimate import Check
+from ..study.moments import Study
 from ..study.names import listed
 from ..study.reduce import Labels
 
 MOST_EXPERIMENTS = 15
 MOST_FINDINGS = 3
+# The failed tests that are listed for one experiment beside its worst.
+MOST_LISTED = 5
+NULL = "one linear system, with the declared targets and knowledge, lies behind all experiments"
+NULLS = {
+    "response": "{variable} responds to this experiment only through the effects that the other "
+    "experiments show",
+    "variance": "the error of {variable} has the same variance as in the other experiments",
+    "correlation": "the errors of {variable} and {other} have the same correlation as in the other "
+    "experiments",
+    "spread": "{variable} was randomized, and not held at one value with only measurement noise around it",
+}
+SUBJECTS = {
+    "response": "that the responses to the interventions agree",
+    "variance": "that the errors' variances agree",
+    "correlation": "that the errors' correlations agree",
+}
+LIMITS = {
+    Scope.ALL: "",
+    Scope.RESPONSES: "At this size the errors' variances and correlations are not compared.",
+    Scope.REPLICATES: "At this size only experiments that move the same single variable are compared.",
+    Scope.DEPENDENT: "With two-way clusters or HAC errors, variances and correlations are not compared.",
+    Scope.MODELLED: "The responses cannot be tested, as the flaws that were allowed for were "
+    "estimated from them.",
+}
+NOTHING_SPARE = (
+    "The design leaves nothing over to test: that takes a second intervention on some variable, or two "
+    f"experiments with {FEWEST_ROWS} residual degrees of freedom each (and {FEWEST_CLUSTERS} clusters, if "
+    "clustered) whose targets clearly moved and that lack few cells."
+)
+TOO_FEW_WHOLE = "The experiments that record every variable leave nothing over to test."
+UNKNOWN_TARGETS = "Its targets are unknown, so no change in it contradicts the design."
+LACKS_VARIABLES = "It does not record every variable, so its errors cannot be computed."
 # For a result that does not say which tests could be made.
 UNRECORDED = "With one experiment per target they cannot show an off-target hit or a batch offset."
 # For each family of tests: what its failure shows, and what may have caused it.
@@ -33,6 +72,58 @@ FAILURES["correlation"] = (
     "the errors of {variable} and {other} have another correlation",
     FAILURES["variance"][1],
 )
+
+
+def listed_checks(specification: Specification, study: Study) -> list[Check]:
+    """The overall test, then the worst of each experiment, then the further tests that failed."""
+    found, scope = defaultdict(list), specification.scope
+    for family, (p_value, k, variable, statistic, df, other) in specification.tests:
+        numbers = float(statistic), float(df), float(p_value), bool(p_value < LEVEL)
+        found[k].append(Check(family, k, variable, *numbers, NULLS[family], "", other, family))
+    reason = NOTHING_SPARE if scope is Scope.ALL else LIMITS[scope]
+    each, further = [], []
+    for k in range(len(study.blocks)):
+        if tests := sorted(found[k], key=lambda check: (check.p_value, -check.statistic)):
+            each.append(replace(tests[0], test="experiment"))
+            failed = (check for check in tests[1:] if check.failed)
+            further += sorted(failed, key=lambda check: check.test != "spread")[:MOST_LISTED]
+        else:
+            why = reason if study.recorded[k].all() else LACKS_VARIABLES
+            why = UNKNOWN_TARGETS if study.design.unknown[k] else why
+            each.append(Check("experiment", k, -1, np.nan, np.nan, np.nan, False, NULL, why))
+    worst = min(each, key=lambda check: (bool(check.reason), check.p_value, -check.statistic))
+    if worst.reason:
+        note = reason if study.recorded.all() else TOO_FEW_WHOLE
+    else:
+        made = (check for tests in found.values() for check in tests)
+        note = f"{_coverage(made, len(each), advise=scope is not Scope.MODELLED)} {LIMITS[scope]}".strip()
+    overall = Check("overall", -1, -1, worst.statistic, worst.df, worst.p_value, worst.failed, NULL, note)
+    return [overall, *each, *further]
+
+
+def _coverage(checks: Iterable[Check], n_experiments: int, advise: bool) -> str:
+    """What the `checks` of all families tested, in how many experiments, and what they could not."""
+    places: dict[str, set[int]] = {family: set() for family in SUBJECTS}
+    for check in checks:
+        if check.family in places and not np.isnan(check.p_value):
+            places[check.family].add(check.experiment)
+    tested = [
+        SUBJECTS[family] + f" (in {len(seen)} of {n_experiments} experiments)" * (len(seen) < n_experiments)
+        for family, seen in places.items()
+        if seen
+    ]
+    untested = [SUBJECTS[family] for family, seen in places.items() if not seen]
+    sentences = [
+        f"{title}: {'; '.join(parts)}."
+        for title, parts in (("Tested", tested), ("Not tested", untested))
+        if parts
+    ]
+    if advise and len(places["response"]) < n_experiments:
+        sentences.append(
+            "Testing the responses to an intervention takes a second one on the same target. Without it, "
+            "these tests cannot show an off-target hit or a batch offset."
+        )
+    return " ".join(sentences)
 
 
 def _named(text: str, check: Check, labels: Labels) -> str:

@@ -15,6 +15,7 @@ from ..estimators.screen.findings import Responses
 from ..estimators.totals import total_effects
 from ..study.exogenous import ExogenousBasis
 from ..study.knowledge import Constraints
+from .checks import listed_checks
 from .readouts import ReadoutDetails
 
 
@@ -67,7 +68,9 @@ class Details:
     @cached_property
     def checks(self) -> list[Check]:
         flawed = self.joint if self.joint and self.joint.is_flawed else None
-        return check_fit(self.sources, self.constraints, self.estimate, flawed)
+        return listed_checks(
+            check_fit(self.sources, self.constraints, self.estimate, flawed), self.sources.study
+        )
 
     @cached_property
     def reference(self) -> Reference:

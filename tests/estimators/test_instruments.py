@@ -286,7 +286,5 @@ def test_kmenta_as_one_system(shared, acyclic):
     result = lcd.discover([market], knowledge=lcd.Knowledge(acyclic=acyclic), method="iv")
     assert result.effect("P", "Q").estimate == pytest.approx(-0.2436, abs=5e-5)
     assert 1 / result.effect("Q", "P").estimate == pytest.approx(0.2401, abs=5e-5)
-    # ivmodels' likelihood ratio gives the demand's slope p = 0.031: found, but too unclear to prove a loop.
-    assert result.effect("P", "Q").decision == ("found" if acyclic is False else "conflict")
-    assert result.effect("Q", "P").decision == "found"
-    assert result.tiers == ([["Q", "P"]] if acyclic is False else [["Q"], ["P"]])
+    assert result.effect("P", "Q").decision == result.effect("Q", "P").decision == "found"
+    assert result.tiers == [["Q", "P"]]

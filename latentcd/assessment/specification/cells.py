@@ -1,16 +1,19 @@
 """The common form of the tests of fit: many small tests, each of one experiment and one or two variables."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import chdtri
 
 from ...arrays import Floats, Mask
 from ...study.design import Design
 
+LEVEL = 0.05
 # Two normal statistics with correlation r pass a far threshold together with a chance of about r ** 8.
 OVERLAP_POWER = 8
-# Of two explanations whose chi-squares differ by less than this, neither is preferred.
-TIE = 4.0
+# Of two explanations whose chi-squares differ by less than is significant, neither is preferred.
+TIE = float(chdtri(1, LEVEL))
 
 
 class Cell(NamedTuple):
@@ -25,12 +28,10 @@ class Cell(NamedTuple):
 
 
 class Family(Protocol):
-    """Small tests of one `null`. `count` is the number of independent tests that they amount to."""
+    """Small tests of one kind. `count` is the number of independent tests that they amount to."""
 
     @property
     def name(self) -> str: ...
-    @property
-    def null(self) -> str: ...
     @property
     def count(self) -> float: ...
 
@@ -41,6 +42,18 @@ class Family(Protocol):
         them.
         """
         ...
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A family whose tests do not bear on one another."""
+
+    name: str
+    count: float
+    tests: list[Cell]
+
+    def cells(self, threshold: float) -> list[Cell]:
+        return self.tests
 
 
 def is_passive(design: Design) -> Mask:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ...arrays import Floats, Mask
-from ...inference.sandwich import cluster_sums
+from ...inference.clusters import cluster_sums
 from ...inference.wald import ratio
 from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows

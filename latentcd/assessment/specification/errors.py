@@ -22,10 +22,6 @@ from .cells import TIE, Cell, is_passive, shares, worst_cells
 from .clipped import clipped_moments
 from .responses import Reduced
 
-VARIANCE_NULL = "the error of {variable} has the same variance as in the other experiments"
-CORRELATION_NULL = (
-    "the errors of {variable} and {other} have the same correlation as in the other experiments"
-)
 # An experiment with fewer residual degrees of freedom or clusters than this says too little of its
 # covariance.
 FEWEST_ROWS = 15
@@ -45,7 +41,6 @@ class Alike:
     """
 
     name: str
-    null: str
     values: Floats
     variances: Floats
     thirds: Floats
@@ -153,7 +148,6 @@ class Errors:
         passive = is_passive(study.design)
         variances = Alike(
             "variance",
-            VARIANCE_NULL,
             np.where(usable, moments.squares, np.nan),
             moments.square_variances + carried[:, each, each] * moments.slopes**2,
             moments.square_thirds,
@@ -166,7 +160,6 @@ class Errors:
         j, i = np.where(upstream[i, j], i, j), np.where(upstream[i, j], j, i)
         correlations = Alike(
             "correlation",
-            CORRELATION_NULL,
             np.where(usable[:, j] & usable[:, i], moments.fisher[:, j, i], np.nan),
             moments.fisher_variances[:, j, i] + carried[:, j, i],
             moments.fisher_thirds[:, j, i],

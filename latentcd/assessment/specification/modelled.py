@@ -6,8 +6,6 @@ on the degrees of freedom that the design effect leaves. The responses are not t
 to them.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import chdtri
 
@@ -15,34 +13,11 @@ from ...arrays import Floats
 from ...estimators.likelihood import JointFit
 from ...estimators.likelihood.dispersion import MOST_ROWS, MOST_SLOPES, error_residuals
 from ...inference.wald import two_sided
-from .cells import Cell, worst_cells
-from .errors import CORRELATION_NULL, FEWEST_ROWS, VARIANCE_NULL
-
-NOTE = "The responses cannot be tested, as the flaws that were allowed for were estimated from them."
+from .cells import LEVEL, Cell, Family, Listed, worst_cells
+from .errors import FEWEST_ROWS
 
 
-@dataclass(frozen=True)
-class Misfits:
-    """A family of tests; `p_values` is K x N x N, and NaN where there is none."""
-
-    name: str
-    null: str
-    p_values: Floats
-
-    @property
-    def count(self) -> float:
-        return float(np.isfinite(self.p_values).sum())
-
-    def cells(self, threshold: float) -> list[Cell]:
-        p_values, cells = self.p_values.reshape(len(self.p_values), -1), []
-        for k, at in worst_cells(p_values, threshold):
-            j, other = divmod(at, self.p_values.shape[1])
-            statistic = float(chdtri(1, max(p_values[k, at], 1e-300)))
-            cells.append(Cell(p_values[k, at], k, j, statistic, other=-1 if other == j else other))
-        return cells
-
-
-def modelled_families(joint: JointFit) -> list[Misfits]:
+def modelled_families(joint: JointFit) -> list[Family]:
     """The tests of the variances and of the correlations."""
     model, dispersion = joint.estimates.fit.density, joint.dispersion
     scatters, layers, effects = (
@@ -62,10 +37,17 @@ def modelled_families(joint: JointFit) -> list[Misfits]:
     variances = two_sided((np.cbrt(1 + np.sqrt(2) * misfit) - 1 + spread) / np.sqrt(spread), np.inf)
     correlations = two_sided(misfit * np.sqrt(df / effects.covariances), df / effects.covariances)
     both = free[:, :, None] & free[:, None, :]
-    families = [
-        Misfits(
-            "variance", VARIANCE_NULL, np.where(both & np.eye(both.shape[1], dtype=bool), variances, np.nan)
-        ),
-        Misfits("correlation", CORRELATION_NULL, np.where(np.tril(both, -1), correlations, np.nan)),
+    return [
+        _family("variance", np.where(both & np.eye(both.shape[1], dtype=bool), variances, np.nan)),
+        _family("correlation", np.where(np.tril(both, -1), correlations, np.nan)),
     ]
-    return [family for family in families if family.count]
+
+
+def _family(name: str, p_values: Floats) -> Listed:
+    """The worst of the tests with these `p_values` (K x N x N, and NaN where there is none)."""
+    flat, cells = p_values.reshape(len(p_values), -1), []
+    for k, at in worst_cells(flat, LEVEL):
+        j, other = divmod(at, p_values.shape[1])
+        statistic = float(chdtri(1, max(flat[k, at], 1e-300)))
+        cells.append(Cell(flat[k, at], k, j, statistic, other=-1 if other == j else other))
+    return Listed(name, float(np.isfinite(p_values).sum()), cells)

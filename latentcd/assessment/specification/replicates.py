@@ -7,13 +7,12 @@ from ...inference.slopes import SlopeErrors
 from ...inference.wald import f_tail, ratio
 from ...study.exogenous import ExogenousBasis
 from .cells import TIE, Cell, worst_cells
-from .responses import NULL
 
 
 class Replicates:
     """Each slope against the pooled slope of the experiments that moved the same variable and no other."""
 
-    name, null = "response", NULL
+    name = "response"
 
     def __init__(self, exogenous: ExogenousBasis) -> None:
         contrasts, design = Contrasts(exogenous), exogenous.study.design

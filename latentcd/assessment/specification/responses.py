@@ -20,7 +20,6 @@ from ...inference.wald import f_tail, ratio
 from ...study.exogenous import ExogenousBasis, Role
 from .cells import TIE, Cell, is_passive, shares
 
-NULL = "{variable} responds to this experiment only through the effects that the other experiments show"
 # An experiment with less leverage than this on a restriction has no say in it.
 LEAST_LEVERAGE = 1e-3
 
@@ -85,7 +84,7 @@ def _independent(generic: Floats, preferred: Ints) -> list[int]:
 class Responses:
     """A test for each experiment and equation, of the restrictions that the experiment takes part in."""
 
-    name, null = "response", NULL
+    name = "response"
 
     def __init__(self, reduced: dict[int, Reduced], correlation: Floats) -> None:
         self.equations = [_Restrictions(part) for part in reduced.values() if part.spare.any()]
@@ -157,7 +156,7 @@ class _Restrictions:
                     gap = functions @ self.scores
                     statistic = float(gap @ np.linalg.lstsq(covariance, gap)[0])
                     # Hotelling's law, since each direction's variance is estimated from the same clusters.
-                    lost = size - 1 if self.sandwich.units.clustered else 0
+                    lost = size - 1 if self.sandwich.units.clusters else 0
                     p_value = float(f_tail(statistic / size * (df - lost) / df, size, df - lost))
                     tests.append((Cell(p_value, k, self.effect, statistic, size), directions))
         if singles:

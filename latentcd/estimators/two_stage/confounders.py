@@ -80,7 +80,7 @@ def _pruned(full: Equation, found: Mask) -> Additions:
     causes = full.columns != full.stage.effect
     kept = candidates.stepwise(0, held, held, causes, len(held), AKAIKE_Z)
     equation = full if (kept == causes).all() else full.stage.fit(full.columns[kept])
-    return candidates.added_to(equation, causes & ~kept)
+    return Additions(equation, candidates, causes & ~kept)
 
 
 class _Partners:
@@ -119,7 +119,7 @@ def _restore(fit: Fit, pruned: Additions, with_causes: Floats, with_own: Floats)
     loadings = with_causes @ on_full
 
     def add(additions: Additions) -> Floats:
-        at = additions.variables
+        at = additions.candidates.variables
         reach = with_own[at] - np.einsum("mc,mc->m", with_causes[at], additions.through)
         explained[at] += reach * additions.coefficients
         on_kept, own = additions.loadings(reach)
@@ -127,7 +127,9 @@ def _restore(fit: Fit, pruned: Additions, with_causes: Floats, with_own: Floats)
         return own
 
     own = add(pruned)
-    loadings[pruned.variables] += own[:, None] * (pruned.instruments.matrix @ fitted)
-    separate = add(out if equation is full else out.to(equation)) if out else None
+    loadings[full.columns] += own[:, None] * pruned.candidates.scores[:, 1:]
+    separate = (
+        add(out if equation is full else Additions(equation, out.candidates, out.open)) if out else None
+    )
     scale = float(ratio(equation.residual.variance, full.residual.variance))
     return explained, fit.mixtures.errors(loadings, separate, scale)

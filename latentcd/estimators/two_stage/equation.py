@@ -64,7 +64,7 @@ class FirstStage:
         An orthonormal basis of the instruments beyond `instrumenting`: the rest of the controls, or all the
         excluded instruments if they were narrowed.
     absorbed, n_instruments
-        The columns of W, and the excluded instruments.
+        The columns of W, with the fixed effects that were absorbed, and the excluded instruments.
     """
 
     exogenous: ExogenousBasis
@@ -74,7 +74,7 @@ class FirstStage:
     instrumenting: Mask
     included: Floats
     further: Floats
-    absorbed: int
+    absorbed: float
     n_instruments: int
 
     @classmethod
@@ -101,7 +101,9 @@ class FirstStage:
         )
         rest = (live & ~instrumenting)[:, None]
         further = span(included * rest, SINGULAR) if rest.any() else included[:, :0]
-        absorbed = included.shape[1] + int((experiments & ~shared).sum())
+        absorbed = (
+            included.shape[1] + int((experiments & ~shared).sum()) + experiments @ exogenous.study.absorbed_df
+        )
         count = int(instrumenting.sum()) + further.shape[1] - included.shape[1]
         return cls(exogenous, effect, experiments, live, instrumenting, included, further, absorbed, count)
 

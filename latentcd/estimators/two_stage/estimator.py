@@ -78,6 +78,8 @@ def _order_seen(edges: Tests, order: Tests | None, constraints: Constraints, alp
     sure = clear(edges, alpha) | constraints.required
     if order is not None:
         sure |= clear(order, alpha)
-    if constraints.acyclic is False or (constraints.acyclic is None and on_loop(sure).any()):
+    if constraints.acyclic is False or (
+        constraints.acyclic is None and (on_loop(sure) | on_loop(edges.found)).any()
+    ):
         return np.zeros_like(sure)
     return closure(sure & ~on_loop(sure))

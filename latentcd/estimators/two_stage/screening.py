@@ -30,8 +30,8 @@ MOST_UNSCREENED = 600
 # Selection costs the square of the causes kept, times the variables. This allows 60 causes among 1,000.
 MOST_WORK = 3_600_000
 # Each needless regressor with first-stage statistic F adds about 1/F of the error variance. Those that are
-# kept outright may add this much together.
-MOST_NOISE = 0.25
+# kept outright may add this much together, and so make an interval 5% wider.
+MOST_NOISE = 0.1
 # Keeps the correlations invertible where a variable is nearly a copy of others.
 LEAST_RIDGE = 1e-8
 
@@ -99,10 +99,12 @@ class Screen:
         contrasts = self.contrasts
         used = self.used[j] | ~self.identification.identified[j, contrasts.cause]
         if self._pooled is None or self._pooled[0] != used.tobytes():
-            adding = contrasts.by_cause * used
+            adding = contrasts.by_cause.copy()
+            adding.data *= used
             matrix = compact(adding @ self._matrix)
-            tables = adding @ contrasts.scores, dense(matrix @ matrix.T), np.nan_to_num(contrasts.covariance)
-            instruments = Gradients(self.exogenous, matrix)
+            scores = np.ascontiguousarray((adding @ contrasts.scores).T)
+            tables = scores, dense(matrix @ matrix.T), np.nan_to_num(contrasts.covariance)
+            instruments = Gradients(matrix)
             self._pooled = used.tobytes(), Candidates(np.arange(matrix.shape[0]), instruments, *tables)
         return self._pooled[1]
 
@@ -127,4 +129,4 @@ class Screen:
             return stage.fit(np.flatnonzero(kept)), None
         own = (self.used[j] & kept[contrasts.cause])[contrasts.part_of]
         equation = stage.narrowed(rows_of(self._parts, np.flatnonzero(own)).T).fit(np.flatnonzero(kept))
-        return equation, candidates.added_to(equation, possible & ~kept)
+        return equation, Additions(equation, candidates, possible & ~kept)

@@ -26,7 +26,7 @@ MOST_ROUNDS = 3
 class Candidates(NamedTuple):
     """M `variables`, each with the instrument w that it would bring as a cause.
 
-    `scores` (M x M) holds each w' times each variable, `overlap` the instruments' inner products, and
+    `scores` (M x M) holds each variable (a row) times each w, `overlap` the instruments' inner products, and
     `covariance` that of the variables.
     """
 
@@ -42,24 +42,20 @@ class Candidates(NamedTuple):
         stage, fitted = equation.stage, equation.explained.T
         scores = fitted @ fitted.T
         covariance = (equation.unexplained + scores) / max(stage.n - stage.absorbed, 1)
-        return cls(equation.columns, Gradients(stage.exogenous, fitted), scores, scores, covariance)
+        return cls(equation.columns, Gradients(fitted), scores, scores, covariance)
 
     def z(self, effect: int, kept: Mask) -> Floats:
         """Each one's classical |z|, in the equation of `effect` that has it and the `kept`."""
         causes = kept.nonzero()[0]
-        scores, overlap = self.scores.take(causes, 1), self.overlap.take(causes, 1)
-        inverse, among = _inverse(scores.take(causes, 0)), overlap.take(causes, 0)
-        outcome, absorbed = self.scores[:, effect], scores @ inverse
-        coefficients = inverse @ outcome[causes]
-        numerator = outcome - scores @ coefficients
-        size = self.overlap.diagonal() + np.vecdot(absorbed @ among - 2 * overlap, absorbed)
-        numerator[causes], size[causes] = coefficients, np.vecdot(inverse @ among, inverse)
-        with_u = self.covariance[effect] - coefficients @ self.covariance.take(causes, 0)
+        scores, overlap = self.scores[causes], self.overlap[causes]
+        inverse, among = _inverse(scores[:, causes]), overlap[:, causes]
+        absorbed, coefficients = inverse @ scores, self.scores[effect, causes] @ inverse
+        numerator = self.scores[effect] - coefficients @ scores
+        size = self.overlap.diagonal() + ((among @ absorbed - 2 * overlap) * absorbed).sum(0)
+        numerator[causes], size[causes] = coefficients, (among @ inverse * inverse).sum(0)
+        with_u = self.covariance[effect] - coefficients @ self.covariance[causes]
         size *= with_u[effect] - coefficients @ with_u[causes]
         return abs(numerator) / np.sqrt(np.where(size > 0, size, np.inf))
-
-    def added_to(self, equation: Equation, open_: Mask) -> "Additions":
-        return Additions(equation, self.variables, self.instruments, self.scores.diagonal().copy(), open_)
 
     def stepwise(self, effect: int, start: Mask, held: Mask, allowed: Mask, most: int, join: float) -> Mask:
         """The causes to keep among the `allowed`, beginning with `start` and `held`.
@@ -78,9 +74,7 @@ class Candidates(NamedTuple):
 
 
 class Additions:
-    """The `equation` with each of the `variables` that are `open_` added in turn.
-
-    They come with their `instruments` w, and `moved` is each ``w' x``.
+    """The `equation` with each of the `candidates` that are `open_` added in turn.
 
     Attributes
     ----------
@@ -91,24 +85,20 @@ class Additions:
         move.
     """
 
-    def __init__(
-        self, equation: Equation, variables: Ints, instruments: Gradients, moved: Floats, open_: Mask
-    ) -> None:
-        self.equation, self.variables, self.instruments = equation, variables, instruments
-        self.moved, self.open = moved, open_
-        support = np.flatnonzero(equation.influence.any(0))
-        self.through = (equation.influence[:, support] @ equation.stage.exogenous.variables[support]).T[
-            self.variables
-        ]
-        scores = self.instruments.matrix @ equation.partialled
+    def __init__(self, equation: Equation, candidates: Candidates, open_: Mask) -> None:
+        self.equation, self.candidates, self.open = equation, candidates, open_
+        variables, data = candidates.variables, equation.stage.exogenous.variables
+        if len(variables) < data.shape[1]:
+            self.through = (equation.influence @ data[:, variables]).T
+        else:  # With an instrument for each cause, H is mostly zero.
+            support = np.any(equation.influence, 0)
+            at = support if 2 * support.sum() < len(support) else slice(None)
+            self.through = (equation.influence[:, at] @ data[at]).T[variables]
+        scores = candidates.scores[np.argmax(equation.columns[:, None] == variables, 1)].T
         self.scores = scores[:, 1:]
-        net = self.moved - np.einsum("mc,mc->m", self.scores, self.through)
+        net = candidates.scores.diagonal() - np.vecdot(self.scores, self.through)
         self.per_score = 1 / np.where(open_ & (net != 0), net, np.inf)
         self.coefficients = scores @ equation.structural * self.per_score
-
-    def to(self, equation: Equation) -> "Additions":
-        """The same additions to another fit of the equation."""
-        return Additions(equation, self.variables, self.instruments, self.moved, self.open)
 
     def loadings(self, multiple: Floats | float) -> tuple[Floats, Floats]:
         """The gradient of a `multiple` of each b: its loadings on the rows of H, and on its own w."""

@@ -32,7 +32,7 @@ class Fit:
     def mixtures(self) -> Mixtures:
         """The sandwich on the equation's influence, and on the instruments of the causes screened out."""
         out = self.screened_out
-        return Mixtures(self.sandwich, self.equation.influence, out.instruments if out else None)
+        return Mixtures(self.sandwich, self.equation.influence, out.candidates.instruments if out else None)
 
 
 def fit_equations(
