@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,7 +17,6 @@ from .results.decisive import decisive_notes
 from .results.details import Details
 from .results.result import Result
 from .results.setup import Setup
-from .study.design import Design
 from .study.experiment import Experiment
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
@@ -39,9 +38,12 @@ def discover(
     method: Method = "auto",
     alpha: float = 0.05,
     cov_type: CovType = "robust",
-    cluster: Name = None,
+    cluster: Names = None,
     weights: Name = None,
     progress: bool = False,
+    *,
+    time: Name = None,
+    lags: int | None = None,
 ) -> Result:
     """Find the direct effects and the confounded pairs in a study of a linear system.
 
@@ -52,7 +54,8 @@ def discover(
     variables
         The columns to model. By default, every column that has no other role.
     controls
-        Numeric or categorical columns that may affect any variable, and that no variable affects.
+        Columns that may affect any variable, and that no variable affects. Text and the dtype ``category``
+        give a fixed effect for each level, and dates a linear trend.
     knowledge
         Tiers, forbidden and required edges, and unconfounded pairs.
     method
@@ -64,11 +67,15 @@ def discover(
         The false discovery rate among edges, and again among confounders. Confidence sets have level
         ``1 - alpha``.
     cov_type
-        ``"robust"`` (HC1) or ``"classical"`` errors. Covariance matrices always get classical ones.
+        ``"robust"`` (HC1), ``"classical"`` or ``"hac"`` errors. Covariance matrices get classical ones.
     cluster, weights
-        A column whose equal values mark rows that are not independent, and a column of row weights.
+        A column whose equal values mark rows that are not independent, or two such columns; and a column of
+        row weights.
     progress
         Whether to show a progress bar on standard error.
+    time, lags
+        For HAC errors, which `time` implies: the column that orders the rows, and the number of periods over
+        which errors may be correlated. With T periods, that is about 1.3 √T by default.
 
     Raises
     ------
@@ -87,32 +94,36 @@ def discover(
         raise ValueError(f"{method!r} is not a method. {suggestion(method, METHODS)}")
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ValueError(f"`alpha` is a false discovery rate between 0 and 1; got {alpha!r}.")
-    given = complete_settings(study, variables, controls, knowledge, cluster, weights)
+    given = complete_settings(study, variables, controls, knowledge, cluster, weights, time, lags)
     knowledge = given.knowledge or Knowledge()
     declared = Declared.of(
-        given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights
-    )
+        given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights,
+        given.time, given.lags,
+    )  # fmt: skip
     names, usable = declared.columns.variables, Usable(declared)
     constraints = knowledge.constraints(names)
     # The many small products of a small study take twice as long when they are spread over threads.
     threads = _thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
     with threads, tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
-        identification = identify(declared.design, constraints)
-        chosen = _choose(method, declared.design, constraints, names)
+        chosen = _choose(method, declared, constraints, names)
         bar.update()
         bar.set_description("Reading the rows")
         reduced = usable.for_likelihood if chosen == "joint" else usable.for_instruments
+        identification = identify(reduced.study.design, constraints)
         bar.update()
         bar.set_description(f"Fitting ({chosen})")
         joint, notes = None, []
         if chosen == "joint":
             try:
+                if reduced.identities:
+                    raise likelihood.Unsuitable(f"an exact linear equation ties {reduced.identities[0]}")
                 joint = likelihood.fit(reduced.exogenous, constraints, identification, names, alpha)
                 estimate = joint.estimate
             except likelihood.Unsuitable as reason:
                 if method == "joint":
                     raise _beyond_joint(str(reason)) from None
                 chosen, reduced = "iv", usable.after_likelihood(str(reason))
+                identification = identify(reduced.study.design, constraints)
                 notes.append(f"The joint estimator was not used: {reason}.")
         if joint is None:
             fit = thesis.fit if chosen == "paths" else two_stage.fit
@@ -136,8 +147,10 @@ def complete_settings(
     variables: Names = None,
     controls: Names = (),
     knowledge: Knowledge | None = None,
-    cluster: Name = None,
+    cluster: Names = None,
     weights: Name = None,
+    time: Name = None,
+    lags: int | None = None,
 ) -> LoadedStudy:
     """The study with its settings: those given here, or else those that were read with it."""
     if not isinstance(knowledge, Knowledge | None):
@@ -146,25 +159,23 @@ def complete_settings(
     chosen, controls = as_names(variables), as_names(controls) or read.controls
     if variables is not None and not chosen:
         raise ValueError("`variables` is empty. Leave it out to use every column that has no other role.")
-    cluster, weights = (
-        (read.cluster if cluster is None else cluster),
-        (read.weights if weights is None else weights),
-    )
-    chosen = chosen or tuple(name for name in read.variables if name not in (*controls, cluster, weights))
+    stated = {"cluster": cluster, "weights": weights, "time": time, "lags": lags}
+    options: dict[str, Any] = {key: getattr(read, key) if to is None else to for key, to in stated.items()}
+    taken = {*controls, *(name for key in ("cluster", "weights", "time") for name in as_names(options[key]))}
+    chosen = chosen or tuple(name for name in read.variables if name not in taken)
     modelled = set(chosen)
     return replace(
         read,
         variables=chosen,
         controls=controls,
         knowledge=knowledge or read.knowledge,
-        cluster=cluster,
-        weights=weights,
+        **options,
         readouts=tuple(name for name in read.readouts if name in modelled),
         noise={name: share for name, share in read.noise.items() if name in modelled},
     )
 
 
-def _choose(method: Method, design: Design, constraints: Constraints, names: tuple[Name, ...]) -> str:
+def _choose(method: Method, declared: Declared, constraints: Constraints, names: tuple[Name, ...]) -> str:
     """The method to use. One that cannot handle the study is refused, with what is missing."""
 
     def refuse(problem: str) -> ValueError:
@@ -176,6 +187,11 @@ def _choose(method: Method, design: Design, constraints: Constraints, names: tup
         shown = [f"{names[i]!r} -> {names[j]!r}" for i, j in np.argwhere(missing.T)[:12]]
         return ", ".join(shown) + (f" and {missing.sum() - 12:,} more" if missing.sum() > 12 else "")
 
+    design, dependence = declared.design, declared.columns.dependence
+    if dependence.time is not None or len(dependence.clusters) > 1:
+        if method not in ("auto", "iv"):
+            raise refuse("has neither HAC errors nor two-way clusters.")
+        return "iv"
     if method == "iv":
         return method
     if method == "paths":

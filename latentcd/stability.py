@@ -20,7 +20,7 @@ from .study.resample import Resampler
 
 # A task carries the whole study to its worker, so it is given several resamples.
 RESAMPLES_PER_TASK = 5
-SETTINGS = ("variables", "controls", "knowledge", "cluster", "weights")
+SETTINGS = ("variables", "controls", "knowledge", "cluster", "weights", "time", "lags")
 
 Findings = dict[tuple[str, Name, Name], float]
 
@@ -107,7 +107,12 @@ def bootstrap(
     given = complete_settings(study, **settings)
     result = discover(given, **options)
     declared = Declared.of(
-        given.experiments, result.variables, given.controls, cluster=given.cluster, weights=given.weights
+        given.experiments,
+        result.variables,
+        given.controls,
+        cluster=given.cluster,
+        weights=given.weights,
+        time=given.time,
     )
     draw = Resampler.of(
         declared, "keep" if result.method == "joint" else "drop", result.setup.labels.outliers

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Ints
-from ..study.columns import Columns, assign_roles, is_categorical, titles
+from ..study.columns import Columns, assign_roles, titles
+from ..study.dtypes import is_categorical
 from ..study.experiment import Experiment, Summary
 from ..study.names import Names
 from ..study.passes import first_rows, fold
@@ -34,7 +35,7 @@ def data_source(
 
     In an `unfinished` study a rare category may not have occurred yet, so a constant column is not refused.
     """
-    columns = assign_roles(experiments, variables, controls, None, None)
+    columns = assign_roles(experiments, variables, controls)
     n = len(columns.variables)
     if n > MOST_VARIABLES:
         raise ValueError(
@@ -52,6 +53,12 @@ def data_source(
         spreads = [np.ptp(table[:, :n], axis=0) for table in tables]
     else:
         study, labels = reduce_study(experiments, variables, controls)
+        for e, sample in zip(experiments, labels.experiments, strict=True):
+            for name in (name for name in e.instruments if name not in sample.instruments):
+                raise ValueError(
+                    f"The instrument {name!r} is categorical or redundant, and this test takes neither. "
+                    "Give it as 0/1 columns, or leave it out."
+                )
         tester, has_means = FisherZ(study), study.design.has_means.tolist()
         sizes = [(sample.used, sample.left_out) for sample in labels.experiments]
         spreads = [np.diag(block.scatter())[:n] for block in study.blocks]

@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 
 from ..arrays import Floats, Ints
 from ..study.checks import DEPENDENT
-from ..study.moments import Study
+from ..study.moments import Block, Study
 
 POOLS_KEPT = 64
 
@@ -43,7 +43,7 @@ class FisherZ:
         blocks = [self._study.blocks[k] for k in pool]
         width = len(blocks[0].mean if len(pool) == 1 else self._study.scatter)
         scatter = np.sum([block.scatter()[:width, :width] for block in blocks], axis=0)
-        return self._controlled(scatter, sum(block.n - 1 for block in blocks))
+        return self._controlled(scatter, sum(block.n - 1 for block in blocks) - _absorbed(blocks))
 
     def _contrast(self, k: int, baseline: tuple[int, ...]) -> tuple[Floats, int]:
         """The rows of both stacked, with a last column that marks those of experiment k."""
@@ -51,9 +51,9 @@ class FisherZ:
         sizes = np.array([block.n for block in blocks], float)
         means = np.column_stack([[block.mean[:width] for block in blocks], np.arange(len(blocks)) == 0])
         means -= np.average(means, axis=0, weights=sizes)
-        scatter = means.T * sizes @ means
+        scatter = means.T * (sizes * [block.fixed.efficiency for block in blocks]) @ means
         scatter[:width, :width] += sum(block.scatter()[:width, :width] for block in blocks)
-        return self._controlled(scatter, int(sizes.sum()) - 1)
+        return self._controlled(scatter, int(sizes.sum()) - 1 - _absorbed(blocks))
 
     def _controlled(self, scatter: Floats, freedom: int) -> tuple[Floats, int]:
         """The correlations of the other columns given the controls, and the degrees of freedom left."""
@@ -65,6 +65,10 @@ class FisherZ:
             slopes, _, rank, _ = np.linalg.lstsq(unit[np.ix_(controls, controls)], unit[controls], DEPENDENT)
             unit, freedom = unit - unit[:, controls] @ slopes, freedom - int(rank)
         return np.delete(np.delete(unit, controls, 0), controls, 1), freedom
+
+
+def _absorbed(blocks: Sequence[Block]) -> int:
+    return round(sum(block.fixed.absorbed for block in blocks))
 
 
 def fisher_z(correlation: Floats, freedom: int, x: int, y: int, given: Sequence[int]) -> float:

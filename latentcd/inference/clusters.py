@@ -48,8 +48,8 @@ class Clusters:
     def __init__(self, study: Study) -> None:
         self.span = 1 + (study.lags or 0)
         self.ways = [] if study.ways is None else [_adding(codes, codes.max() + 1) for codes in study.ways]
-        self._members = [sparse.csr_array(study._membership @ way.T) for way in self.ways] or [
-            study._membership
+        self._members = [sparse.csr_array(study.membership @ way.T) for way in self.ways] or [
+            study.membership
         ]
         self.units = np.min([np.diff(members.indptr) for members in self._members], axis=0) / self.span
 

@@ -6,8 +6,9 @@ from typing import Any
 from ..arrays import Floats, Ints
 from ..study.design import Design
 from ..study.knowledge import Knowledge
-from ..study.names import Name
+from ..study.names import Name, as_names
 from ..study.reduce import Labels
+from .prose import counted, joined
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,19 @@ class Setup:
     def factors_apart(self) -> bool:
         """Whether the confounders leave out what the fitted factors give, as that would fill a screen."""
         return self.method == "screen"
+
+    def describe_errors(self) -> str:
+        """The kind of standard errors, in words."""
+        labels = self.labels
+        if labels.lags is not None:
+            periods = counted(self.n_clusters, "period")
+            return f"HAC over {periods} of {labels.time!r} ({counted(labels.lags, 'lag')})"
+        if self.n_clusters:
+            ways = zip(as_names(labels.cluster), labels.two_way or [self.n_clusters], strict=True)
+            return "clustered " + joined(f"by {name!r} ({counted(count, 'cluster')})" for name, count in ways)
+        if self.method == "screen":
+            return "model-based, with the variation between experiments"
+        return "robust (HC1)" if self.cov_type == "robust" and self.method != "joint" else self.cov_type
 
     def effect_unit(self, effect: Ints | int, cause: Ints | int) -> Any:
         """What a standardised effect is multiplied by, to be in the data's units."""

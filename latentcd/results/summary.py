@@ -137,21 +137,17 @@ def design_section(result: "Result") -> Section:
     used, left_out = (
         sum(getattr(sample, part) for sample in labels.experiments) for part in ("used", "left_out")
     )
-    errors = {"robust": "robust" if setup.method == "joint" else "robust (HC1)", "classical": "classical"}[
-        setup.cov_type
-    ]
-    if setup.method == "screen":
-        errors = "model-based, with the variation between experiments"
-    if setup.n_clusters:
-        errors = f"clustered by {labels.cluster!r} ({counted(setup.n_clusters, 'cluster')})"
-    why = "missing values" if labels.weights is None else "missing values or zero weight"
+    reasons = {
+        "for missing values" + " or zero weight" * (labels.weights is not None): left_out - labels.singletons,
+        "for being alone in a level of a categorical control": labels.singletons,
+    }
+    why = joined(f"{count:,} left out {reason}" for reason, count in reasons.items() if count)
     lines = [
         f"{counted(len(result.variables), 'variable')}: {listed(result.variables, 12)}.",
         f"{used:,} of {counted(used + left_out, 'row')} used, "
-        f"from {counted(len(labels.experiments), 'experiment')}"
-        + (f"; {left_out:,} left out for {why}." if left_out else "."),
+        f"from {counted(len(labels.experiments), 'experiment')}" + (f"; {why}." if left_out else "."),
         f"Method: {setup.method}, {METHODS[setup.method]}.",
-        f"Errors: {errors}. False discovery rate: {setup.alpha:g}.",
+        f"Errors: {setup.describe_errors()}. False discovery rate: {setup.alpha:g}.",
     ]
     lines += result.estimate.notes
     if inputs := [labels.variables[i] for i in np.flatnonzero(find_inputs(setup.design))]:
@@ -160,6 +156,8 @@ def design_section(result: "Result") -> Section:
         )
     if labels.controls:
         lines.append(f"Controls: {listed(labels.controls, 20)}.")
+    if labels.factors:
+        lines[-1] += f" Each level of {listed(labels.factors)} has a fixed effect."
     if labels.weights is not None:
         lines.append(f"Rows are weighted by {labels.weights!r}.")
     stated = [f"tiers {' < '.join(listed(tier) for tier in knowledge.tiers)}"] * bool(knowledge.tiers)

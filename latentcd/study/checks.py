@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ..arrays import Floats, Ints
-from .columns import LEAVE_OUT, Columns
+from .columns import LEAVE_OUT
 from .design import Design
-from .experiment import Experiment
+from .encoding import Encoder
 from .moments import Block, Study
 from .names import Name, listed
 
@@ -71,57 +71,65 @@ def check_row_numbers(blocks: Sequence[Block], variables: Sequence[Name], design
                 )
 
 
-def check_columns(study: Study, columns: Columns, where: Sequence[str]) -> None:
-    """Refuse constant and copied columns, and fewer rows than columns."""
-    names = [*columns.variables, *columns.regressors()]
-    count, sizes = study.n_variables, study.sizes
-    everywhere = where[0] if len(where) == 1 else "every experiment"
-    if sizes.sum() <= len(names):
+def check_rows(blocks: Sequence[Block], width: int) -> None:
+    """Refuse fewer rows than the `width` of the variables and controls."""
+    if (rows := sum(block.n for block in blocks)) <= (
+        needed := width + round(sum(b.fixed.absorbed for b in blocks))
+    ):
         raise ValueError(
-            f"There are {int(sizes.sum()):,} complete rows for {len(names):,} variables and controls, and "
+            f"There are {rows:,} complete rows for {needed:,} variables and controls, and "
             "more rows than columns are needed. Choose fewer with `variables`."
         )
+
+
+def check_columns(study: Study, names: list[Name], where: Sequence[str], identities: bool) -> list[str]:
+    """Refuse constant and copied variables. The `identities` that are allowed are returned in words."""
+    count, sizes, names = study.n_variables, study.sizes, names[: len(study.scatter)]
+    everywhere = where[0] if len(where) == 1 else "every experiment"
     means = np.array([block.mean[: len(names)] * np.sqrt(block.weight) for block in study.blocks])
     total = study.scatter + means.T @ means
-    constant = np.diag(total) == 0
-    constant[:count] |= (np.diag(study.scatter)[:count] == 0) & ((sizes - 1) @ study.design.free > 0)
-    if (held := constant[:count] & study.design.clamped.all(0)).any():
+    within = np.diag(study.scatter)[:count]
+    constant = (np.diag(total)[:count] == 0) | (within == 0) & ((sizes - 1) @ study.design.free > 0)
+    if (held := constant & study.design.clamped.all(0)).any():
         raise ValueError(
             f"{listed(names[i] for i in np.flatnonzero(held))} is constant: it is clamped at one value in "
             f"{everywhere}. Add a baseline experiment to compare with, in which it is not."
         )
     if constant.any():
-        advice = LEAVE_OUT if constant[:count].any() else "Leave it out of `controls`: there is an intercept."
         raise ValueError(
-            f"{listed(names[i] for i in np.flatnonzero(constant))} is constant in {everywhere}. {advice}"
+            f"{listed(names[i] for i in np.flatnonzero(constant))} is constant in {everywhere}. {LEAVE_OUT}"
         )
-    _refuse_copies(total, columns, everywhere)
+    return _refuse_copies(total, names, count, everywhere, identities)
 
 
-def check_copies(scatter: Floats, df: int, columns: Columns, where: Sequence[str]) -> None:
+def check_copies(scatter: Floats, df: int, variables: Sequence[Name], where: Sequence[str]) -> None:
     """Refuse a copied variable by the `scatter` of the complete rows, if they are enough to show one.
 
     Filling in missing cells hides an exact dependence from `check_columns`.
     """
-    count = len(columns.variables)
+    count = len(variables)
     if df >= ROWS_PER_COLUMN * count and np.diag(scatter)[:count].all():
         everywhere = where[0] if len(where) == 1 else "every experiment"
-        _refuse_copies(scatter[:count, :count], columns, f"the complete rows of {everywhere}")
+        _refuse_copies(scatter[:count, :count], variables, count, f"the complete rows of {everywhere}", False)
 
 
-def _refuse_copies(scatter: Floats, columns: Columns, everywhere: str) -> None:
-    names = [*columns.variables, *columns.regressors()]
-    # Controls come first, so that a dependence among them is named as such.
-    order = np.roll(np.arange(len(scatter)), len(scatter) - len(columns.variables))
-    if len(dependent := order[dependent_columns(scatter[np.ix_(order, order)])]):
+def _refuse_copies(
+    scatter: Floats, names: Sequence[Name], count: int, everywhere: str, identities: bool
+) -> list[str]:
+    order, found = np.roll(np.arange(len(scatter)), len(scatter) - count), []
+    while len(dependent := order[dependent_columns(scatter[np.ix_(order, order)])]):
         *others, last = (names[i] for i in dependent)
-        raise ValueError(
-            f"{last!r} is a copy or an exact linear function of {listed(others)} in {everywhere}, "
-            "so they cannot be told apart. Leave one of them out."
-        )
+        if not (identities and len(others) > 1 and (dependent < count).sum() > 1):
+            raise ValueError(
+                f"{last!r} is a copy or an exact linear function of {listed(others)} in {everywhere}, "
+                "so they cannot be told apart. Leave one of them out."
+            )
+        found.append(listed(names[i] for i in np.sort(dependent)))
+        order = order[order != dependent[-1]]
+    return found
 
 
-def check_contrasts(study: Study, columns: Columns, where: Sequence[str]) -> None:
+def check_contrasts(study: Study, names: list[Name], where: Sequence[str]) -> None:
     """Refuse controls that vary only between experiments, and so absorb the means of clamps or shifts."""
     design, count = study.design, study.n_variables
     if not (study.n_controls and design.compared.any()):
@@ -146,49 +154,33 @@ def check_contrasts(study: Study, columns: Columns, where: Sequence[str]) -> Non
     baseline = pattern[np.argmin(design.displaced[members].any(1))]
     apart = [where[k] for k in members[abs(pattern - baseline).max(1) > 1e-7]]
     raise ValueError(
-        f"The control {listed(np.array(columns.regressors(), object)[involved])} is collinear with the "
+        f"The control {listed(names[count + i] for i in np.flatnonzero(involved))} is collinear with the "
         f"interventions: it separates {', '.join(apart[:3])}{' and more' * (len(apart) > 3)} from the "
         "baseline, so its effect cannot be told from theirs. Add baseline rows that share its values, or "
         "leave it out."
     )
 
 
-def check_interventions(
-    study: Study, columns: Columns, experiments: Sequence[Experiment], where: Sequence[str]
-) -> None:
-    """What was set must vary, separately from everything else that was set and from the controls."""
-    count, width = study.n_variables, len(study.scatter)
-    shared = [*columns.variables, *columns.regressors()]
-    for k, (block, experiment) in enumerate(zip(study.blocks, experiments, strict=True)):
-        own = np.concatenate([np.flatnonzero(study.design.randomized[k]), np.arange(width, len(block.mean))])
-        if not len(own):
+def check_targets(study: Study, encoders: Sequence[Encoder], identities: bool) -> list[str]:
+    """Refuse a target that the instruments fix exactly, as it has no error of its own.
+
+    Where that takes other targets too, it is one of the `identities` if those are allowed. They are returned.
+    """
+    count, found = study.n_variables, []
+    for k in np.flatnonzero(study.design.pushed.any(1)).tolist():
+        block, names, pushed = study.blocks[k], encoders[k].names(), np.flatnonzero(study.design.pushed[k])
+        involved = np.concatenate([np.arange(count, len(names)), encoders[k].randomized, pushed])
+        if block.n - block.fixed.absorbed <= len(involved):
             continue
-        names = [*shared, *experiment.instruments]
-        for i in own[np.diag(block.against(own)[:, own]) == 0]:
-            raise ValueError(
-                f"{names[i]!r} is randomized in {where[k]}, but does not vary there. If it was held at one "
-                "value, declare it as `clamped`."
-                if i < count
-                else f"The instrument {names[i]!r} is constant in {where[k]}. If it marks the whole "
-                "experiment, declare its target as `shifted`."
-            )
-        if block.n <= len(own):
-            raise ValueError(
-                f"There are {block.n} complete rows in {where[k]}, too few to tell apart the "
-                f"{len(own)} columns that were set there: {listed(names[i] for i in own)}."
-            )
-        # A target that its instruments fix exactly has no error of its own to test.
-        pushed = np.flatnonzero(study.design.pushed[k])
-        roomy = block.n > len(own) + len(pushed) + study.n_controls
-        involved = np.concatenate([np.arange(count, width), own, pushed]) if roomy else own
-        while len(dependent := involved[dependent_columns(block.against(involved)[:, involved])]):
+        while len(dependent := involved[dependent_columns(block.among(involved))]):
             *others, last = (names[i] for i in dependent)
-            if not count <= dependent[-1] < width:
-                advice = (
-                    "Declare it as `randomized`." if dependent[-1] in pushed else "Leave one of them out."
-                )
-                raise ValueError(
-                    f"In {where[k]}, {last!r} is collinear with {listed(others)}: an exact linear function "
-                    f"of them. {advice}"
-                )
+            if dependent[-1] < count:
+                if (alone := np.isin(dependent, pushed).sum() == 1) or not identities:
+                    advice = "Declare it as `randomized`." if alone else "Leave one of them out."
+                    raise ValueError(
+                        f"In {encoders[k].where}, {last!r} is collinear with {listed(others)}: an exact "
+                        f"linear function of them. {advice}"
+                    )
+                found.append(listed(names[i] for i in np.sort(dependent)))
             involved = involved[involved != dependent[-1]]
+    return found

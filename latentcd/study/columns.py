@@ -4,40 +4,41 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
+from .clusters import Dependence
 from .experiment import Experiment, Summary
 from .names import Name, Names, as_names, misspelling, suggestion
 
 MOST_VARIABLES = 5000
-MOST_CONTROLS = 2000
 LEAVE_OUT = "To leave it out, list the other columns in `variables`."
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The roles of the columns. `levels` lists the values of each categorical control."""
+    """The roles of the columns. `categorical` has the controls and instruments that hold labels."""
 
     variables: tuple[Name, ...]
     controls: tuple[Name, ...]
-    cluster: Name
-    weights: Name
-    levels: dict[Name, pd.Index] = field(default_factory=dict)
-    clusters: pd.Index | None = None
+    weights: Name = None
+    dependence: Dependence = field(default_factory=Dependence)
+    categorical: frozenset[Name] = frozenset()
+
+    @property
+    def factors(self) -> list[Name]:
+        """The categorical controls."""
+        return [name for name in self.controls if name in self.categorical]
 
     def used(self, instruments: Sequence[Name]) -> list[Name]:
         """The columns that a row must have in order to count."""
-        extra = [name for name in (self.cluster, self.weights) if name is not None]
+        extra = [*self.dependence.columns, *as_names(self.weights)]
         return list(dict.fromkeys([*self.variables, *self.controls, *instruments, *extra]))
 
     def numeric(self, instruments: Sequence[Name]) -> list[Name]:
-        """The columns that hold numbers, in the order of a block."""
-        return [*self.variables, *(name for name in self.controls if name not in self.levels), *instruments]
-
-    def regressors(self) -> list[Name]:
-        """The controls as they enter a block: numbers, then an indicator for each level but the first."""
-        indicators = [f"{name}={level}" for name, levels in self.levels.items() for level in levels[1:]]
-        return [*(name for name in self.controls if name not in self.levels), *indicators]
+        """The columns that hold numbers or dates, in the order of a block."""
+        return [
+            *self.variables,
+            *(name for name in (*self.controls, *instruments) if name not in self.categorical),
+        ]
 
 
 def titles(experiments: Sequence[Experiment]) -> list[str]:
@@ -52,28 +53,33 @@ def assign_roles(
     experiments: Sequence[Experiment],
     variables: Names,
     controls: Names,
-    cluster: Name,
-    weights: Name,
+    weights: Name = None,
+    dependence: Dependence = Dependence(),  # noqa: B008 (frozen)
     may_lack: bool = False,
 ) -> Columns:
     """Check the roles against every experiment's columns. `variables` defaults to all with no other role.
 
     With `may_lack`, an experiment need not have every variable.
     """
-    for keyword, name in (("cluster", cluster), ("weights", weights)):
+    for keyword, name in (("time", dependence.time), ("weights", weights)):
         if name is not None and np.ndim(np.asarray(name, object)) > 0:
             raise ValueError(f"`{keyword}` is the name of one column; got a {type(name).__name__}.")
+    instruments, controls = (
+        as_names(column for e in experiments for column in e.instruments),
+        as_names(controls),
+    )
+    grouping = tuple(name for name in dependence.columns if name not in (*controls, *instruments))
     roles = {
-        "an instrument": as_names(column for e in experiments for column in e.instruments),
+        "an instrument": instruments,
         "the weights": as_names(weights),
-        "a control": as_names(controls),
-        "the cluster": () if cluster in as_names(controls) else as_names(cluster),
+        "a control": controls,
+        "the cluster" if dependence.clusters else "the time": grouping,
     }
     if variables is None:
         taken = {name for names in roles.values() for name in names}
         layouts = dict.fromkeys(e.columns for e in experiments)
         variables = [name for layout in layouts for name in layout if name not in taken]
-    columns = Columns(as_names(variables), as_names(controls), cluster, weights)
+    columns = Columns(as_names(variables), controls, weights, dependence)
     _check_size(len(columns.variables))
     role_of: dict[Name, str] = {}
     for role, names in {"a variable": columns.variables, **roles}.items():
@@ -95,8 +101,8 @@ def assign_roles(
                     f"{role_of.get(target, 'not among the variables')}. "
                     "Make it a variable, or leave that experiment out."
                 )
-        if isinstance(experiment.data, Summary) and (cluster is not None or weights is not None):
-            raise ValueError(f"Clusters and weights need rows, but {where} is a covariance matrix.")
+        if isinstance(experiment.data, Summary) and (dependence.columns or weights is not None):
+            raise ValueError(f"Clusters, times and weights need rows, but {where} is a covariance matrix.")
         if experiment.columns not in checked:
             checked.add(experiment.columns)
             present = set(experiment.columns)
@@ -144,9 +150,3 @@ def _check_size(n_variables: int) -> None:
             f"There are {n_variables:,} variables, and the limit is {MOST_VARIABLES:,}. "
             "Choose fewer with `variables`, for instance those that were intervened on."
         )
-
-
-def is_categorical(column: pd.Series) -> bool:
-    """Whether a control holds labels and not numbers."""
-    numbers = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
-    return pd.api.types.infer_dtype(column) not in numbers

@@ -1,22 +1,33 @@
 """How a table's rows become numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints, Mask
+from .clusters import Cells
 from .columns import LEAVE_OUT, Columns
+from .dtypes import as_days, codes_in, is_date
 from .labels import Outlier, row_label
 from .names import Name, listed
+
+
+class Term(NamedTuple):
+    """A control or instrument in a block: a `column` itself, or the indicator of one of its levels."""
+
+    name: Name
+    column: Name
+    level: int | None = None
 
 
 class Encoded(NamedTuple):
     """The rows of a table that `kept` selects. `values` may be a view of the table.
 
-    `missing` counts the empty cells in the other rows, for each of `Columns.used`.
+    `missing` counts the empty cells in the other rows, for each of `Columns.used`. `codes` has each row's
+    place among the levels of each categorical column.
     """
 
     values: Floats
@@ -24,6 +35,7 @@ class Encoded(NamedTuple):
     clusters: Ints | None
     missing: Ints
     kept: Any
+    codes: dict[Name, Ints]
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,8 @@ class Encoder:
 
     Attributes
     ----------
+    controls, own
+        The block's columns after the variables: the controls, and the experiment's instruments.
     absent
         The variables that are no column of its table.
     blanked
@@ -41,56 +55,95 @@ class Encoder:
     partial
         Whether to keep, with NaN, a row that lacks some variables. It needs those that were randomized and
         one that was not set.
+    levels, cells
+        The values of each categorical column, and the clusters. A row with another value is left out.
+    effects
+        For each absorbed control, what each of its levels adds to each column. It is taken off.
     """
 
     columns: Columns
     instruments: tuple[Name, ...]
     where: str
+    controls: tuple[Term, ...]
+    own: tuple[Term, ...]
     randomized: Ints
     clamped: Ints
     absent: frozenset[Name] = frozenset()
     blanked: Sequence[Outlier] = ()
     partial: bool = False
+    levels: Mapping[Name, pd.Index] = field(default_factory=dict)
+    cells: Cells | None = None
+    effects: Mapping[Name, Floats] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        """The columns that all experiments have: the variables and the controls."""
+        return len(self.columns.variables) + len(self.controls)
+
+    def names(self) -> list[Name]:
+        """The names of the block's columns."""
+        return [*self.columns.variables, *(term.name for term in (*self.controls, *self.own))]
 
     def used(self) -> list[Name]:
         """The columns to read."""
         return [name for name in self.columns.used(self.instruments) if name not in self.absent]
 
+    def labelled(self) -> list[Name]:
+        """Those of them whose distinct values matter."""
+        own = [name for name in self.instruments if name in self.columns.categorical]
+        return list(dict.fromkeys([*self.columns.factors, *own, *self.columns.dependence.columns]))
+
+    def targets(self, declared: Mask) -> Mask:
+        """The targets of each of `own`, from those of each of the `instruments`."""
+        return declared[[self.instruments.index(term.column) for term in self.own]]
+
+    def without(self, places: Collection[int]) -> "Encoder":
+        """The encoder without the controls and instruments at these `places` of the block."""
+        if not places:
+            return self
+        return replace(
+            self,
+            controls=tuple(
+                t for at, t in enumerate(self.controls, len(self.columns.variables)) if at not in places
+            ),
+            own=tuple(term for at, term in enumerate(self.own, self.width) if at not in places),
+            effects={
+                name: np.delete(effects, list(places), axis=1) for name, effects in self.effects.items()
+            },
+        )
+
     def __call__(self, frame: pd.DataFrame) -> Encoded:
-        columns = self.columns
-        values = self._values(frame)
-        weights = None if columns.weights is None else self._numbers(frame, [columns.weights])[:, 0]
-        codes = [levels.get_indexer(frame[name]) for name, levels in columns.levels.items()]
-        clusters = None if columns.clusters is None else columns.clusters.get_indexer(frame[columns.cluster])
-        keep = self._usable(values)
-        for labelled in (*codes, clusters):
+        values, weights = self._values(frame), self.weights(frame)
+        codes = {name: codes_in(levels, frame[name]) for name, levels in self.levels.items()}
+        clusters = None if self.cells is None else self.cells(frame)
+        keep = self._usable(values, weights)
+        for labelled in (*codes.values(), clusters):
             keep &= labelled is None or labelled >= 0
-        if weights is not None:
-            if (weights < 0).any() or np.isinf(weights).any():
-                raise ValueError(f"The weights {columns.weights!r} are negative or infinite in {self.where}.")
-            keep &= weights > 0
-        missing, count = np.zeros(1, int), len(columns.variables)
-        if not keep.all():
-            others = frame.loc[~keep, columns.used(self.instruments)[count:]].isna().sum().to_numpy(int)
+        missing, count, whole = np.zeros(1, int), len(self.columns.variables), keep.all()
+        if not whole:
+            others = frame.loc[~keep, self.columns.used(self.instruments)[count:]].isna().sum().to_numpy(int)
             missing = np.append(np.isnan(values[~keep, :count]).sum(0), others)
-            values, codes = values[keep], [code[keep] for code in codes]
-            weights, clusters = (None if part is None else part[keep] for part in (weights, clusters))
-        if codes:
-            split = values.shape[1] - len(self.instruments)
-            sizes = map(len, columns.levels.values())
-            indicators = [
-                code[:, None] == np.arange(1, size) for code, size in zip(codes, sizes, strict=True)
-            ]
-            values = np.hstack([values[:, :split], *indicators, values[:, split:]])
-        return Encoded(values, weights, clusters, missing, slice(None) if keep.all() else keep)
+            values, codes = values.T.compress(keep, 1).T, {name: code[keep] for name, code in codes.items()}
+            weights = None if weights is None else weights[keep]
+            clusters = None if clusters is None else clusters[keep]
+        values = self._block_columns(values, codes)
+        return Encoded(values, weights, clusters, missing, slice(None) if whole else keep, codes)
+
+    def weights(self, frame: pd.DataFrame) -> Floats | None:
+        if self.columns.weights is None:
+            return None
+        weights = self._numbers(frame, [self.columns.weights])[:, 0]
+        if (weights < 0).any() or np.isinf(weights).any():
+            raise ValueError(
+                f"The weights {self.columns.weights!r} are negative or infinite in {self.where}."
+            )
+        return weights
 
     def usable(self, frame: pd.DataFrame) -> Mask:
         """The rows that count. This needs no levels, and so can serve to find them."""
-        others = self.columns.used(self.instruments)[len(self.columns.variables) :]
-        keep = self._usable(self._values(frame, self.columns.variables))
-        keep &= frame[others].notna().all(axis=1).to_numpy(bool)
-        if self.columns.weights is not None:
-            keep &= (frame[self.columns.weights] != 0).to_numpy(bool, na_value=False)
+        keep = self._usable(self._values(frame), self.weights(frame))
+        for name in self.labelled():
+            keep &= frame[name].notna().to_numpy(bool)
         return keep
 
     def blank(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -105,8 +158,21 @@ class Encoder:
             frame[name] = column
         return frame
 
-    def _values(self, frame: pd.DataFrame, names: Sequence[Name] | None = None) -> Floats:
-        names = self.columns.numeric(self.instruments) if names is None else list(names)
+    def _block_columns(self, numbers: Floats, codes: dict[Name, Ints]) -> Floats:
+        """The block's columns, from the numeric columns of the table and the `codes` of the others."""
+        count, terms = len(self.columns.variables), (*self.controls, *self.own)
+        if not codes and count + len(terms) == numbers.shape[1]:
+            return numbers
+        at = {name: place for place, name in enumerate(self.columns.numeric(self.instruments))}
+        rest = (numbers[:, at[t.column]] if t.level is None else codes[t.column] == t.level for t in terms)
+        columns = np.vstack([numbers[:, :count].T, *rest])
+        for name, effects in self.effects.items():
+            for column, effect in zip(columns, np.ascontiguousarray(effects.T), strict=True):
+                column -= effect.take(codes[name])
+        return columns.T
+
+    def _values(self, frame: pd.DataFrame) -> Floats:
+        names = self.columns.numeric(self.instruments)
         frame = self.blank(frame) if self.blanked else frame
         if not self.absent:
             return self._numbers(frame, names)
@@ -114,22 +180,20 @@ class Encoder:
         values[:, present] = self._numbers(frame, [name for name in names if name not in self.absent])
         return values
 
-    def _usable(self, values: Floats) -> Mask:
+    def _usable(self, values: Floats, weights: Floats | None) -> Mask:
         with np.errstate(invalid="ignore"):
             keep = np.isfinite(values @ np.ones(values.shape[1]))
-        if keep.all():
-            return keep
-        if (infinite := np.isinf(values[~keep]).any(0)).any():
+        if not keep.all() and (infinite := np.isinf(values[~keep]).any(0)).any():
             names = [self.columns.numeric(self.instruments)[i] for i in np.flatnonzero(infinite)]
             raise ValueError(
                 f"{listed(names)} has infinite values in {self.where}. "
                 "Correct them, or mark them as missing (NaN)."
             )
-        if self.partial:
+        if self.partial and not keep.all():
             count, present = len(self.columns.variables), ~np.isnan(values[~keep])
             outcomes = np.delete(present[:, :count], np.append(self.randomized, self.clamped), axis=1)
             keep[~keep] = present[:, self.randomized].all(1) & present[:, count:].all(1) & outcomes.any(1)
-        return keep
+        return keep if weights is None else keep & (weights > 0)
 
     def _numbers(self, frame: pd.DataFrame, names: list[Name]) -> Floats:
         if frame.columns.tolist() != names:
@@ -139,15 +203,24 @@ class Encoder:
         return np.column_stack([self._column(name, column) for name, column in frame.items()])
 
     def _column(self, name: Name, column: pd.Series) -> Floats:
-        if column.dtype.kind in "fiub":
-            return column.to_numpy(float, na_value=np.nan)
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        wrong = column[numbers.isna() & column.notna()] if column.dtype.kind == "O" else column
-        if len(wrong):
-            advice = (
-                f"{LEAVE_OUT} To adjust for it, name it in `controls`."
-                if name in self.columns.variables
-                else "Code it as numbers, with one 0/1 column per category if it has categories."
+        if name in self.columns.variables:
+            return as_numbers(
+                name, column, self.where, f"{LEAVE_OUT} To adjust for it, name it in `controls`."
             )
-            raise ValueError(f"{name!r} is not numeric in {self.where}: it holds {wrong.iloc[0]!r}. {advice}")
-        return numbers.to_numpy(float, na_value=np.nan)
+        advice = "Store it as numbers, or as dates, or with the dtype 'category', alike in all rows."
+        return as_numbers(name, column, self.where, advice, dates=name != self.columns.weights)
+
+
+def as_numbers(name: Name, column: pd.Series, where: str, advice: str, dates: bool = False) -> Floats:
+    """A column of numbers, or perhaps of `dates`, as floats. Anything else is refused with the `advice`."""
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(float, na_value=np.nan)
+    if dates and is_date(column):
+        numbers = as_days(column)
+    elif column.dtype.kind == "O":
+        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
+    else:
+        numbers = np.full(len(column), np.nan)
+    if len(wrong := column[np.isnan(numbers) & column.notna()]):
+        raise ValueError(f"{name!r} is not numeric in {where}: it holds {wrong.iloc[0]!r}. {advice}")
+    return numbers

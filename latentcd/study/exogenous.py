@@ -74,18 +74,26 @@ class Basis:
         coordinates = np.vstack([mean, seen[:, :width]])
         return cls(block.weight, mix, np.array(roles), coordinates, instruments)
 
+    @cached_property
+    def _mixed(self) -> slice:
+        """The block's columns from the first that the basis is made of."""
+        return slice(int(np.argmax(self.mix.any(1))), None)
+
     def columns(self, rows: Rows) -> Floats:
         """The value of each basis column in each row."""
         values = np.empty((len(rows.root), len(self.roles)), order="F")
         values[:, 0] = rows.root / np.sqrt(self.weight)
-        np.matmul(self.mix.T, rows.values.T, out=values.T[1:])
+        np.matmul(self.mix[self._mixed].T, rows.values[:, self._mixed].T, out=values.T[1:])
         return values
 
     def residuals(self, rows: Rows, n_variables: int) -> Floats:
         """What the basis leaves of the variables in each row."""
         values = rows.values[:, :n_variables]
-        return (
-            values - rows.values @ self.mix @ self.coordinates[1:, :n_variables] if self.mix.size else values
+        if not self.mix.size:
+            return values
+        at = self._mixed
+        return values - np.linalg.multi_dot(
+            [rows.values[:, at], self.mix[at], self.coordinates[1:, :n_variables]]
         )
 
 

@@ -40,7 +40,12 @@ class Outlier:
 
 @dataclass(frozen=True)
 class Labels:
-    """The user's names for the parts of a `Study`. The `outliers` were treated as missing."""
+    """The user's names for the parts of a `Study`. The `outliers` were treated as missing.
+
+    `cluster` is a name, or a tuple of two whose numbers of clusters are `two_way`. `time` and `lags` are
+    those of HAC errors. `factors` are the categorical controls, and `singletons` counts the rows left out for
+    being alone in one of their levels.
+    """
 
     variables: tuple[Name, ...]
     controls: tuple[Name, ...]
@@ -48,6 +53,11 @@ class Labels:
     weights: Name
     experiments: tuple[Sample, ...]
     outliers: tuple[Outlier, ...] = ()
+    time: Name = None
+    lags: int | None = None
+    factors: tuple[Name, ...] = ()
+    singletons: int = 0
+    two_way: tuple[int, ...] = ()
 
     def describe(self, cell: Outlier) -> str:
         """A cell's value and place, in words."""

@@ -15,6 +15,8 @@ class LoadedStudy:
 
     Attributes
     ----------
+    cluster, weights, time, lags
+        As for `discover`. Two cluster columns are a tuple.
     notes, inputs
         What was left out or transformed in reading, and the files that were read.
     readouts
@@ -38,6 +40,8 @@ class LoadedStudy:
     readouts: tuple[Name, ...] = ()
     noise: Mapping[Name, float] = field(default_factory=dict, hash=False)
     perturbations: tuple[str, ...] = ()
+    time: Name = None
+    lags: int | None = None
 
     def __repr__(self) -> str:
         return f"LoadedStudy({len(self.experiments)} experiments on {len(self.variables)} variables)"

@@ -80,6 +80,13 @@ class Block:
         """The weighted cross-products about the mean."""
         return self.against(slice(None))
 
+    def squares(self) -> Floats:
+        """The diagonal of the scatter matrix."""
+        if self.products is not None:
+            return np.diag(self.products)
+        assert self.rows is not None
+        return np.einsum("nc,nc->c", self.rows, self.rows)
+
     def against(self, columns: Ints | slice) -> Floats:
         """Those rows of the scatter matrix that belong to `columns`."""
         if self.products is not None:
@@ -190,7 +197,7 @@ class Study:
         kept = np.flatnonzero(~dropped)
         blocks = [self.blocks[k] for k in kept.tolist()]
         factor = self.sizes[kept].sum() / sum(block.weight for block in blocks)
-        present = np.unique(self._membership[kept].indices) if self.n_clusters else np.zeros(0, int)
+        present = np.unique(self.membership[kept].indices) if self.n_clusters else np.zeros(0, int)
         return replace(
             self,
             design=self.design.without(dropped),
@@ -208,7 +215,7 @@ class Study:
         return self.design.n_variables
 
     @cached_property
-    def _membership(self) -> Any:
+    def membership(self) -> Any:
         """K x clusters, sparse: not zero where an experiment has rows in a cluster."""
         n_clusters = self.n_clusters
         if len(self.blocks) == 1:
@@ -224,11 +231,11 @@ class Study:
     @cached_property
     def cluster_counts(self) -> Ints:
         """The clusters in each experiment, where the errors are clustered."""
-        return np.diff(self._membership.indptr).astype(int)
+        return np.diff(self.membership.indptr).astype(int)
 
     def clusters_in(self, chosen: Mask) -> int:
         """The clusters that have rows in the `chosen` experiments."""
-        return int(np.count_nonzero(self._membership.T @ chosen))
+        return int(np.count_nonzero(self.membership.T @ chosen))
 
     @cached_property
     def robust(self) -> Mask:

@@ -181,7 +181,7 @@ def _screen(
     strides = np.ceil(np.minimum(share, exogenous.sizes / SAMPLE_ROWS)).astype(int)
 
     def work(k: int, frame: pd.DataFrame) -> list[_Cells]:
-        values, *_, usable = reading.encoders[k](frame)
+        values, _, _, _, usable, _ = reading.encoders[k](frame)
         suspect, sampled = np.zeros((2, len(values)), bool)
         sampled[:: strides[k]] = True
         for first in range(0, len(values), BATCH_ROWS):

@@ -36,7 +36,7 @@ class Partial:
         room: Floats | None = None,
     ) -> "Partial":
         """The moments of some encoded rows, which are copied into `room` if that is given."""
-        values, weights, clusters, missing, _ = encoded
+        values, weights, clusters, missing, *_ = encoded
         n, width = values.shape
         if n == 0:
             return cls(Block(0, 0.0, np.zeros(width), None, values), seen, missing)

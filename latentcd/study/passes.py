@@ -35,6 +35,11 @@ def fold(
     return totals
 
 
+def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Two tuples of sums, added place by place."""
+    return tuple(x + y for x, y in zip(a, b, strict=True))
+
+
 def first_rows(table: Any, columns: list[Name]) -> pd.DataFrame:
     """Enough of a table to tell the types of its `columns`."""
     if isinstance(table, ChunkedTable):

@@ -37,7 +37,13 @@ class Resampler:
     @classmethod
     def of(cls, declared: Declared, incomplete: Incomplete, outliers: Sequence[Outlier]) -> "Resampler":
         """Keep the rows and columns that are used, less the `outliers`; refuse what cannot be resampled."""
-        encoders, cluster = declared.encoders(incomplete, outliers), declared.columns.cluster
+        dependence = declared.columns.dependence
+        if dependence.time is not None or len(dependence.clusters) > 1:
+            raise ValueError(
+                "The bootstrap draws independent rows or clusters, so it takes neither `time` nor two "
+                "cluster columns. Cluster by one column, or rely on the tests of `discover`."
+            )
+        encoders, cluster = declared.encoders(incomplete, outliers), dependence.cluster
         where = [encoder.where for encoder in encoders]
         kept = [_used_part(e, encoder) for e, encoder in zip(declared.experiments, encoders, strict=True)]
         if cluster is None:

@@ -1,8 +1,7 @@
 """Common units for all experiments, and the further passes over their rows in those units."""
 
-import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from .design import Design
 from .encoding import Encoder
 from .experiment import Summary
 from .missing import Completion
-from .moments import Block, CovType, Rows, Study, Summand
+from .moments import Rows, Study, Summand
 from .names import Name
 from .partial import Partial, centre
-from .passes import fold
+from .passes import add_each, fold
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class RowPass:
 
         totals: list[tuple[Any, ...] | None] = [None] * len(self.unread)
         if len(self.kept) < len(totals):
-            totals = fold(self.unread, reading.used(), work, lambda a, b: tuple(map(operator.add, a, b)))
+            totals = fold(self.unread, reading.used(), work, add_each)
         for k, rows in self.kept.items():
             totals[k] = summand(k, rows)
         return totals
@@ -70,7 +69,6 @@ def standardise(
     completions: Mapping[int, Completion],
     scatter: Floats,
     design: Design,
-    cov_type: CovType,
 ) -> tuple[Study, Reading]:
     """Put all blocks in common units, in which the weights average 1. Kept rows are rescaled in place."""
     columns, count, width = encoders[0].columns, design.n_variables, len(scatter)
@@ -87,7 +85,7 @@ def standardise(
 
     blocks, all_units, kept = [], [], {}
     for k, (part, block) in enumerate(zip(partials, raw, strict=True)):
-        own = np.sqrt(np.diag(block.against(slice(width, None))[:, width:]) / block.weight)
+        own = np.sqrt(block.squares()[width:] / block.weight) if len(block.mean) > width else np.zeros(0)
         units = np.concatenate([scale, np.where(own > 0, own, 1)])
         factor = 1 / (units * np.sqrt(unit_weight))
         mean = np.nan_to_num(np.concatenate([block.mean[:width] - origin, 0 * own]) / units)
@@ -99,12 +97,15 @@ def standardise(
         gaps = block.gaps and block.gaps._replace(
             blur=block.gaps.blur / np.outer(scale[:count], scale[:count])
         )
-        blocks.append(Block(block.n, block.weight / unit_weight, mean, products, block.rows, gaps))
+        blocks.append(
+            replace(block, weight=block.weight / unit_weight, mean=mean, products=products, gaps=gaps)
+        )
         all_units.append(units)
 
     reading = Reading(encoders, completions, [block.mean for block in raw], all_units, unit_weight)
     kept |= {k: reading.rows(k, tables[k]) for k in completions if isinstance(tables[k], pd.DataFrame)}
     has_rows = np.array([not isinstance(table, Summary) for table in tables])
+    cells = encoders[0].cells
     study = Study(
         design=design,
         blocks=blocks,
@@ -112,10 +113,12 @@ def standardise(
         origin=origin[:count],
         scale=scale[:count],
         scatter=scatter / np.outer(scale, scale) / unit_weight,
-        cov_type=cov_type if has_rows.any() else "classical",
+        cov_type=columns.dependence.cov_type if has_rows.any() else "classical",
         weighted=columns.weights is not None,
-        n_clusters=0 if columns.clusters is None else len(columns.clusters),
+        n_clusters=len(cells or ()),
         has_rows=has_rows,
         sum_rows=RowPass(kept, [None if k in kept else table for k, table in enumerate(tables)], reading),
+        ways=cells.ways if cells else None,
+        lags=columns.dependence.lags_for(len(cells or ())),
     )
     return study, reading

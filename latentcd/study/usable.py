@@ -31,8 +31,8 @@ class Usable:
     @cached_property
     def for_instruments(self) -> Reduced:
         """The complete rows, for ``iv`` and ``paths``."""
-        reduced = self._complete_rows or self.declared.reduce("drop")
-        notes = _cost_notes(reduced)
+        reduced = self._complete_rows or self.declared.reduce("drop", identities=True)
+        notes = [*reduced.notes, *_cost_notes(reduced)]
         if unused := list(compress(reduced.labels.experiments, self.declared.design.unknown)):
             notes.append(
                 "Only method='joint' uses experiments with unknown targets, so nothing here rests on "
@@ -46,16 +46,16 @@ class Usable:
         incomplete: Incomplete = "keep"
         notes = []
         try:
-            reduced = self.declared.reduce(incomplete)
+            reduced = self.declared.reduce(incomplete, identities=True)
         except TooIncomplete as reason:
             incomplete, notes = "drop", [f"The likelihood cannot use the incomplete rows here, as {reason}."]
             try:
-                reduced = self.declared.reduce(incomplete)
+                reduced = self.declared.reduce(incomplete, identities=True)
             except ValueError as refusal:
                 raise ValueError(f"{refusal} {notes[0]}") from None
         if not any(block.gaps for block in reduced.study.blocks):
             self._complete_rows = reduced
-        for _ in range(SEARCHES):
+        for _ in range(0 if reduced.identities else SEARCHES):
             if not (found := reduced.outliers()):
                 break
             cells = sorted([*reduced.labels.outliers, *found], key=lambda cell: cell.experiment)
@@ -65,7 +65,7 @@ class Usable:
                 named = "; ".join(map(reduced.labels.describe, found[:MOST_NAMED]))
                 notes.append(f"Gross outliers, such as {named}, had to be kept. Without them: {refusal}")
                 break
-        return replace(reduced, notes=(*notes, *_cost_notes(reduced)))
+        return replace(reduced, notes=(*reduced.notes, *notes, *_cost_notes(reduced)))
 
     def after_likelihood(self, reason: str) -> Reduced:
         """`for_instruments`, where a refusal also gives the `reason` why the likelihood was no way out."""
@@ -82,14 +82,17 @@ class Usable:
         """
         if not all(isinstance(e.data, pd.DataFrame | Summary) for e in self.declared.experiments):
             return None
-        if not has_far_cell(self.for_instruments.exogenous):
+        reduced, unknown = self.for_instruments, self.declared.design.unknown
+        if reduced.identities or reduced.study.absorbed_df.any() or not has_far_cell(reduced.exogenous):
             return None
-        unknown = self.declared.design.unknown
-        cells = [cell for cell in self.for_instruments.outliers() if not unknown[cell.experiment]]
+        if not (cells := [cell for cell in reduced.outliers() if not unknown[cell.experiment]]):
+            return None
         try:
-            return self.declared.reduce("drop", cells) if cells else None
+            cleaned = self.declared.reduce("drop", cells)
         except ValueError:
             return None
+        pairs = zip(cleaned.labels.experiments, reduced.labels.experiments, strict=True)
+        return cleaned if all(a.instruments == b.instruments for a, b in pairs) else None
 
 
 def _cost_notes(reduced: Reduced) -> list[str]:

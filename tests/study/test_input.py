@@ -71,7 +71,6 @@ def test_bad_columns(change, message):
         ({"variables": ["a", "b", "c", "z"]}, "'z' is both a variable and an instrument"),
         ({"controls": "a"}, "'a' is a target of experiment 'arm 1' but a control"),
         ({"variables": ["a", "b"]}, "'c' is a target of experiment 'arm 3' but not among the variables"),
-        ({"controls": ["u", "v"]}, "'v' is a copy or an exact linear function of 'u'"),
         ({"variables": list("abc"), "weights": "u"}, "weights 'u' are negative"),
         ({"cluster": "u", "cov_type": "classical"}, "Clustered errors are robust"),
         ({"method": "path"}, "Did you mean 'paths'"),
@@ -83,14 +82,6 @@ def test_bad_options(options, message):
     noise = np.random.default_rng(0).normal(size=300)
     with pytest.raises(ValueError, match=message):
         lcd.discover(study(lambda t: t.assign(u=noise, v=2 * noise)), **options)
-
-
-def test_collinear_instruments_and_controls_are_named():
-    table = study()[4].data.assign(twin=lambda t: 2 * t.z)
-    with pytest.raises(ValueError, match="'twin' is collinear with 'z'"):
-        lcd.discover([lcd.Experiment(table, instruments={"z": "b", "twin": "b"})])
-    with pytest.raises(ValueError, match="'z' is collinear with 'twin'"):
-        lcd.discover([lcd.Experiment(table, instruments={"z": "b"})], controls="twin")
 
 
 @pytest.mark.parametrize("batch", [lambda k: f"plate {k}", lambda k: float(k == 2)])

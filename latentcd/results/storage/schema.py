@@ -78,6 +78,11 @@ LABELS = Record(
     weights=NAME,
     experiments=many(SAMPLE),
     outliers=many(OUTLIER),
+    time=NAME,
+    lags=optional(INTEGER),
+    factors=many(NAME),
+    singletons=INTEGER,
+    two_way=many(INTEGER),
 )
 DESIGN = Record(
     Design,
