@@ -41,6 +41,12 @@ def _mapping(
     return mapping or None
 
 
+def _values_by_column(
+    ctx: click.Context, option: click.Parameter, value: Sequence[str]
+) -> dict[str, list[str]] | None:
+    return _mapping(ctx, option, [text if "=" in text else f"*={text}" for text in value])
+
+
 def _shares(ctx: click.Context, option: click.Parameter, value: Sequence[str]) -> dict[str, float] | None:
     try:
         return {name: float(share) for name, (share,) in (_mapping(ctx, option, value) or {}).items()} or None
@@ -112,9 +118,19 @@ READING = {
         ),
         "ignore": _listing("--ignore", help="Columns not to model."),
         "controls": _listing("--controls", help="Columns to adjust for; words are taken as categories."),
-        "categorical": _listing("--categorical", help="Controls whose numbers stand for categories."),
-        "cluster": click.option(
-            "--cluster", metavar="COLUMN", help="Cluster the standard errors by this column."
+        "categorical": _listing(
+            "--categorical", help="Controls or instruments whose numbers or dates stand for categories."
+        ),
+        "cluster": _listing(
+            "--cluster", metavar="A[,B]", help="Cluster the standard errors by one or two columns."
+        ),
+        "time": click.option(
+            "--time",
+            metavar="COLUMN",
+            help="Allow for errors that are correlated over this column's periods.",
+        ),
+        "lags": click.option(
+            "--lags", type=int, metavar="N", help="How many periods that correlation lasts."
         ),
         "weights": click.option("--weights", metavar="COLUMN", help="Weigh the rows by this column."),
         "log": _switch("--log", help="Model the logarithm of every variable."),
@@ -156,7 +172,14 @@ READING = {
             "--decimal", metavar="MARK", help="The decimal mark, . or , where the file does not tell."
         ),
         "encoding": click.option(
-            "--encoding", metavar="NAME", help="The encoding of text files, if not UTF-8."
+            "--encoding", metavar="NAME", help="The encoding of text, if not UTF-8, UTF-16 or Windows-1252."
+        ),
+        "missing": click.option(
+            "--missing",
+            multiple=True,
+            callback=_values_by_column,
+            metavar="[A=]-9,-8",
+            help="Values that mean that there is none, in column A or in all.",
         ),
         "in_memory": click.option(
             "--in-memory/--in-chunks",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..results.folders import holds_findings
-from .binary import open_h5ad, open_parquet, open_stata
+from .binary import is_parquet_folder, open_h5ad, open_parquet, open_stata
 from .delimited import open_delimited
 from .excel import open_excel
 from .settings import Settings
@@ -69,4 +69,6 @@ def _in_counting_order(path: Path) -> str:
 
 
 def _suffix(path: Path) -> str | None:
+    if path.is_dir() and is_parquet_folder(path):
+        return ".parquet"
     return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), None)

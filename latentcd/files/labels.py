@@ -91,7 +91,9 @@ class Labels:
             parts = self._understand(label)
             if parts is None and label and self._settings.keep_unknown:
                 parts = self._partly_unknown(label)
-            if parts is None and not (self._settings.skip_unknown and label):
+            if parts is None and label and self._settings.skip_unknown:
+                self._partly_unknown(label)  # a slip is refused, where it would cost its rows
+            elif parts is None:
                 unknown.append(label)
             skipped = parts is None or any(source == "skip" for source, _, _ in parts)
             actions[label] = None if parts is None or skipped else self._combined(label, parts)

@@ -11,6 +11,8 @@ from ..arrays import Floats, Mask
 
 # In a column of numbers these mean that there is none. In a column of labels they are labels.
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", ".", "\\N")
+# What a spreadsheet writes for a formula that failed, in any language: #DIV/0!, #NAME?, #WERT!, #NV.
+FAILED_FORMULA = re.compile(r"#([^\W\d]|[¡¿])[\w/]+[!?]|#N/[ADB]|#NV")
 WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "inf": np.inf, "-inf": -np.inf}
 SIGN, EXPONENT = "[-+\u2212]?", r"(?:[eE][-+]?\d+)?"
 SPACERS = " \u00a0\u202f\u2009'\u2019"
@@ -31,7 +33,10 @@ GRAMMARS = {mark: _grammar(mark) for mark in OTHER_MARK}
 
 
 def is_missing(cell: Any) -> bool:
-    return cell.strip().casefold() in _MISSING if isinstance(cell, str) else pd.isna(cell) is True
+    if not isinstance(cell, str):
+        return pd.isna(cell) is True
+    text = cell.strip()
+    return text.casefold() in _MISSING or (text[0] == "#" and FAILED_FORMULA.fullmatch(text) is not None)
 
 
 def is_number_like(cell: Any) -> bool:
@@ -74,6 +79,28 @@ def as_number(cell: Any, mark: str | None) -> float | None:
 def is_ambiguous(text: str) -> bool:
     """Whether the mark in a number, such as ``1,234``, could set off either decimals or thousands."""
     return re.fullmatch(rf"{SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}", text.strip()) is not None
+
+
+def has_sure_groups(text: str, mark: str) -> bool:
+    """Whether a number can only be read with grouped thousands, as ``1,234.5`` and ``1,234,567`` can."""
+    return (
+        OTHER_MARK[mark] in text and not is_ambiguous(text) and bool(GRAMMARS[mark].fullmatch(text.strip()))
+    )
+
+
+def stray_groups(column: pd.Series, values: Floats, mark: str) -> Mask:
+    """The cells like ``7,730`` in a column whose other numbers show that it does not group its thousands.
+
+    These are more likely typed with the other decimal mark. `values` are the column as read with `mark`.
+    """
+    if column.dtype.kind in "fiub":
+        return np.zeros(len(column), bool)
+    grouped = np.array([isinstance(cell, str) and OTHER_MARK[mark] in cell for cell in column], bool)
+    grouped &= ~np.isnan(values)
+    if not grouped.any() or any(has_sure_groups(cell, mark) for cell in column[grouped]):
+        return np.zeros(len(column), bool)
+    others = values[~grouped & np.isfinite(values)]
+    return grouped & ((others % 1 != 0) | (abs(others) >= 1000)).any()
 
 
 def as_numbers(column: pd.Series, mark: str | None) -> tuple[Floats, Mask]:

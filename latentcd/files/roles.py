@@ -1,11 +1,13 @@
 """Which of the files' columns play which part."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from ..study.knowledge import Knowledge
+from .codes import LONGEST_SCALE
+from .dates import holds_dates
 from .headers import Headers, check_unnamed, counts_rows, holds_numbers
 from .layout import SAMPLE_ROWS
 from .settings import PAIRS, Settings
@@ -21,10 +23,12 @@ class Roles:
     instruments: tuple[str, ...]
     controls: tuple[str, ...]
     categorical: tuple[str, ...]
-    cluster: str | None
+    cluster: tuple[str, ...]
     weights: str | None
     logged: tuple[str, ...]
     knowledge: Knowledge | None
+    time: str | None
+    missing: dict[str, tuple[str, ...]]
 
     @classmethod
     def of(cls, settings: Settings, headers: Headers) -> "Roles":
@@ -35,12 +39,14 @@ class Roles:
             return None if name is None else headers.find(name, role)
 
         condition = one(settings.condition, "the `condition` column")
-        cluster, weights = one(settings.cluster, "the `cluster`"), one(settings.weights, "the `weights`")
+        cluster, weights = many(settings.cluster, "the `cluster`"), one(settings.weights, "the `weights`")
+        time = one(settings.time, "the `time`")
         instruments = many(settings.instrument_columns, "an instrument")
-        categorical = many(settings.categorical, "a `categorical` control")
-        controls = many((*settings.controls, *categorical), "one of the `controls`")
+        categorical = many(settings.categorical, "named in `categorical`")
+        implied = (name for name in categorical if name not in instruments)
+        controls = many((*settings.controls, *implied), "one of the `controls`")
         ignored = set(many(settings.ignore, "named in `ignore`"))
-        taken = {condition, cluster, weights, *instruments, *controls}
+        taken = {condition, *cluster, time, weights, *instruments, *controls}
         chosen = many(settings.variables, "one of the `variables`")
         for name in (name for name in chosen if name in taken):
             raise ValueError(f"{name!r} is one of the `variables` and has another role too. Give it one.")
@@ -58,23 +64,30 @@ class Roles:
         if "reliability" in stated:
             stated["reliability"] = {one(name, role): share for name, share in stated["reliability"].items()}
         knowledge = Knowledge(**stated) if stated else None
+        missing = {
+            name if name == "*" else headers.find(name, "named in `missing`"): values
+            for name, values in settings.missing.items()
+        }
         return cls(
-            candidates, condition, instruments, controls, categorical, cluster, weights, logged, knowledge
-        )
+            candidates, condition, instruments, controls, categorical, cluster, weights, logged, knowledge,
+            time, missing,
+        )  # fmt: skip
 
     @property
     def supporting(self) -> list[str]:
         """The columns besides the variables that every experiment needs."""
-        return list(dict.fromkeys(name for name in (*self.controls, self.cluster, self.weights) if name))
+        return list(dict.fromkeys(filter(None, (*self.controls, *self.cluster, self.time, self.weights))))
 
     @property
     def identifiers(self) -> frozenset[str]:
         """The columns whose values only say which rows belong together."""
-        return frozenset(name for name in (self.cluster,) if name and name not in self.controls)
+        return frozenset(
+            name for name in self.cluster if name not in (*self.controls, *self.instruments, self.time)
+        )
 
 
-def first_rows(table: Table, places: list[int], *, as_labels: bool = False) -> pd.DataFrame:
-    chunk = next(table.read(places, places if as_labels else []), None) if places else None
+def first_rows(table: Table, places: list[int]) -> pd.DataFrame:
+    chunk = next(table.read(places, []), None) if places else None
     return pd.DataFrame(columns=places) if chunk is None else chunk.iloc[: 5 * SAMPLE_ROWS]
 
 
@@ -96,13 +109,32 @@ def row_counters(headers: Headers, tables: Sequence[Table], names: Sequence[str]
     return {name for name, counts in verdicts.items() if counts}
 
 
-def categorical_controls(headers: Headers, tables: Sequence[Table], roles: Roles) -> set[str]:
-    """The controls that were declared to have categories, or hold mostly words."""
-    found = set(roles.categorical)
+def categories_and_dates(
+    headers: Headers, tables: Sequence[Table], roles: Roles
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The controls and instruments that have categories; and those, with the `time`, that hold dates."""
+    categories, dates = set(roles.categorical), set[str]()
     for table in tables:
-        places = {name: headers.place(table, name) for name in roles.controls if name not in found}
-        head = first_rows(table, list(places.values()), as_labels=table.has_value_labels)
+        open_ = {*roles.controls, *roles.instruments, *filter(None, [roles.time])} - categories - dates
+        places = {name: place for name in open_ for place in headers.all_places(table, [name])}
+        head = first_rows(table, list(places.values()))
         for name, place in places.items():
-            if isinstance(head[place].dtype, pd.CategoricalDtype) or not holds_numbers(head[place]):
-                found.add(name)
-    return found
+            # Two levels are one instrument either way, and as numbers they keep their direction.
+            fewest = 3 if name in roles.instruments else 1
+            if holds_dates(head[place]):
+                dates.add(name)
+            elif name != roles.time and _has_categories(head[place], table.value_labels.get(place), fewest):
+                categories.add(name)
+    return frozenset(categories), frozenset(dates)
+
+
+def _has_categories(column: pd.Series, labels: Mapping[float, str] | None, fewest: int) -> bool:
+    """Whether a column holds mostly words, or is stored as at least so many categories or labelled codes."""
+    if labels:
+        named = column.isin(labels)
+        words = column.map(labels).astype(object).where(named, column)
+        return (
+            len(labels) >= fewest and column[~named].nunique() <= LONGEST_SCALE and not holds_numbers(words)
+        )
+    stored = len(column.cat.categories) if isinstance(column.dtype, pd.CategoricalDtype) else 0
+    return stored >= fewest or not holds_numbers(column)

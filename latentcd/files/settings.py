@@ -61,6 +61,12 @@ def _row(value: Any, key: str) -> int:
     return int(value)
 
 
+def _count(value: Any, key: str) -> int:
+    if _number(value, key) < 0 or value % 1:
+        raise ValueError(f"`{key}` is a whole number from 0; got {value!r}.")
+    return int(value)
+
+
 def _one_of(*choices: str) -> Callable[[Any, str], str]:
     def check(value: Any, key: str) -> str:
         if (choice := _text(value, key).lower().replace("ised", "ized")) not in choices:
@@ -91,6 +97,11 @@ def _table(value: Any, key: str, known: Any = None) -> dict[str, Any]:
 
 def _instruments(value: Any, key: str) -> dict[str, Texts]:
     return {column: _texts(targets, key) for column, targets in _table(value, key).items()}
+
+
+def _missing(value: Any, key: str) -> dict[str, Texts]:
+    """Values by column. A bare list is for every column."""
+    return _instruments(value if isinstance(value, Mapping) else {"*": value}, key)
 
 
 def _conditions(value: Any, key: str) -> dict[str, dict[str, Any]]:
@@ -141,7 +152,9 @@ class Settings:
     ignore: Annotated[Texts, _texts] = ()
     controls: Annotated[Texts, _texts] = ()
     categorical: Annotated[Texts, _texts] = ()
-    cluster: Annotated[str | None, _text] = None
+    cluster: Annotated[Texts, _texts] = ()
+    time: Annotated[str | None, _text] = None
+    lags: Annotated[int | None, _count] = None
     weights: Annotated[str | None, _text] = None
     log: Annotated[bool | Texts, _flag_or_texts] = False
     log_offset: Annotated[float, _number] = 0.0
@@ -150,7 +163,8 @@ class Settings:
     layer: Annotated[str | None, _text] = None
     header_row: Annotated[int | None, _row] = None
     decimal: Annotated[str | None, _one_of(".", ",")] = None
-    encoding: Annotated[str, _encoding] = "utf-8"
+    encoding: Annotated[str | None, _encoding] = None
+    missing: Annotated[dict[str, Texts], _missing] = field(default_factory=dict)
     in_memory: Annotated[bool | None, _flag] = None
 
     def __post_init__(self) -> None:

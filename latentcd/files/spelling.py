@@ -40,12 +40,17 @@ def distinct_texts(column: pd.Series) -> tuple[Ints, list[str]]:
 def folded(text: str) -> str:
     """What is left of a name when differences that nobody means are taken out.
 
-    >>> folded("HLA–A  one") == folded("hla-a One"), folded("7.0")
+    >>> folded("HLA–A  one") == folded("hla-a One."), folded("7.0")
     (True, '7')
     """  # noqa: RUF002
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     text = re.sub("[\u2010-\u2015\u2212]", "-", text).replace("\u2019", "'")
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return without_stop(text)
+
+
+def without_stop(text: str) -> str:
+    """A label without a full stop at its end, or the zero decimals of a whole number."""
+    return re.sub(r"^(\d+)[.,]0+$|(?<=[^.\s]) ?\.$", r"\1", text)
 
 
 class Spellings:

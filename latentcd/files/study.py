@@ -14,16 +14,15 @@ from ..study.tables import ChunkedTable
 from .formats import find_files, open_tables
 from .headers import Headers
 from .labels import Action, Labels
-from .roles import Roles, categorical_controls, row_counters, unnamed
+from .roles import Roles, categories_and_dates, row_counters, unnamed
 from .rows import EXPERIMENT, Rows, split
 from .settings import Settings
 from .spelling import Spellings, as_text
+from .spool import Spool
 from .table import Table
 
 # A study with more cells than this (128 MB as numbers) stays on disk and is read in chunks.
 MOST_CELLS_IN_MEMORY = 16_000_000
-# Text is held up to this many times that, since parsing it for each pass would take far longer than the fit.
-TEXT_ALLOWANCE = 3
 
 FileName = str | os.PathLike[str]
 
@@ -55,8 +54,11 @@ def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **
         What was done in every experiment, as for `Experiment`.
     variables, only_targets, ignore
         The columns to model; or True for those that were intervened on; or the columns not to model.
-    controls, categorical, cluster, weights
-        As for `discover`. Controls that hold words have categories, and so do those in `categorical`.
+    controls, categorical, cluster, time, lags, weights
+        As for `discover`. Controls and instruments that hold words have categories, and so do those in
+        `categorical`. Dates are otherwise a linear trend.
+    missing
+        Further values that mean that there is none, such as -9: a list, or a mapping from columns to lists.
     log, log_offset
         True to model ``log(x + log_offset)`` of every variable, or the columns to do it to.
     knowledge
@@ -124,19 +126,16 @@ class _Reading:
         self.roles = roles = Roles.of(settings, headers)
         if not settings.only_targets:
             _check_width(len(roles.candidates))
-        self.categories = frozenset(categorical_controls(headers, tables, roles))
+        self.tables, self.headers = tables, headers
+        self.categories, self.dates = categories_and_dates(headers, tables, roles)
+        self.notes += [
+            f"{name!r} holds dates, and enters as a linear trend. To take each date as a category, name it "
+            "in `categorical`."
+            for name in (*roles.controls, *roles.instruments)
+            if name in self.dates
+        ]
         if not settings.only_targets:
-            texts = [*self.categories, *roles.identifiers, *filter(None, [roles.condition])]
-            wanted = [*roles.candidates, *roles.instruments, *roles.supporting, *texts]
-            if self._is_small(tables, len(wanted)):
-                tables = [
-                    table.held(
-                        [*unnamed(table), *headers.all_places(table, wanted)],
-                        headers.all_places(table, texts),
-                    )
-                    for table in tables
-                ]
-        self.tables, self.headers = tables, Headers(tables)
+            self._keep(roles.candidates)
 
     def study(self) -> LoadedStudy:
         roles, settings = self.roles, self.settings
@@ -145,6 +144,8 @@ class _Reading:
         labels = Labels(found, settings, nameable, self.headers.find)
         understood: dict[str, Action | None] = labels.actions() if found else {self.tables[0].label: Action()}
         variables = self._variables([labels.everywhere, *filter(None, understood.values())])
+        if settings.only_targets and all(table.is_text for table in self.tables):
+            self._keep(variables)
         actions = self._within(understood, set(variables))
         logged = variables if settings.log is True else roles.logged
         if logged:
@@ -163,6 +164,9 @@ class _Reading:
             frozenset(logged),
             settings.log_offset,
             frozenset(variables),
+            self.dates,
+            roles.missing,
+            settings.decimal is not None,
         )
         columns = [*variables, *roles.supporting]
         build = self._by_label if roles.condition else self._by_table
@@ -178,18 +182,33 @@ class _Reading:
             variables,
             roles.controls,
             roles.knowledge,
-            roles.cluster,
+            roles.cluster[0] if len(roles.cluster) == 1 else roles.cluster or None,
             roles.weights,
             notes,
+            time=roles.time,
+            lags=settings.lags,
         )
+
+    def _keep(self, variables: Sequence[str]) -> None:
+        """Read the columns in use once: into memory if they are few, and else text into a temporary file."""
+        roles, headers = self.roles, self.headers
+        texts = [*self.categories, *self.dates, *roles.identifiers, *filter(None, [roles.condition])]
+        wanted = [*variables, *roles.instruments, *roles.supporting, *texts]
+        small, spool = self._is_small(self.tables, len(wanted)), Spool()
+
+        def kept(table: Table) -> Table:
+            places = [*unnamed(table), *headers.all_places(table, wanted)], headers.all_places(table, texts)
+            return table.held(*places) if small else spool.keep(table, *places) if table.is_text else table
+
+        self.tables = [kept(table) for table in self.tables]
+        self.headers = Headers(self.tables)
 
     def _is_small(self, tables: Sequence[Table], width: int, experiments: int = 1) -> bool:
         """Whether to hold the rows. Chunks save nothing where the moments would be as large."""
         if self.settings.in_memory is not None:
             return self.settings.in_memory
         rows = sum(table.rows for table in tables)
-        most = MOST_CELLS_IN_MEMORY * (TEXT_ALLOWANCE if any(table.is_text for table in tables) else 1)
-        return rows * width <= most or rows <= experiments * width
+        return rows * width <= MOST_CELLS_IN_MEMORY or rows <= experiments * width
 
     def _find_labels(self) -> dict[str, str]:
         """Each label, and where it first occurs; nothing for one table that has no conditions."""
@@ -265,7 +284,7 @@ class _Reading:
         rows = replace(
             rows, experiments={label: k for k, group in enumerate(groups.values()) for label in group}
         )
-        columns = [*columns, *self.roles.instruments]
+        columns = list(dict.fromkeys([*columns, *self.roles.instruments]))
         parts: list[Any]
         if self._is_small(self.tables, len(columns), len(groups)):
             parts = split(rows(columns), columns, len(groups))
@@ -285,7 +304,7 @@ class _Reading:
         experiments = []
         for label, action in actions.items():
             done = action.roles(everywhere)
-            own = [*columns, *done["instruments"]]
+            own = list(dict.fromkeys([*columns, *done["instruments"]]))
             for table in (table for table in self.tables if table.label == label):
                 read = replace(rows, tables=[table])
                 data = split(read(own), own, 1)[0] if small else ChunkedTable(own, read)

@@ -1,6 +1,6 @@
 """What every format's reader returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 CELLS_PER_CHUNK = 2_000_000
 FEWEST_ROWS_PER_CHUNK = 100
+
+Read = Callable[[list[int], list[int]], Iterator[pd.DataFrame]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,8 @@ class Table:
         How many leading columns are variables unless others are chosen; None for all.
     is_text
         Whether each pass must parse it, which is slow.
-    has_value_labels
-        Whether numbers may have labels, which are read in their place in `texts`.
+    value_labels
+        For the columns at some places, the labels of their numbers, which stand for them in `texts`.
     notes
         What was left out in reading, added as it is met.
     """
@@ -43,12 +45,12 @@ class Table:
     where: str
     label: str
     columns: Sequence[str]
-    read: Callable[[list[int], list[int]], Iterator[pd.DataFrame]]
+    read: Read
     rows: int
     decimal: str | None
     measured: int | None = None
     is_text: bool = False
-    has_value_labels: bool = False
+    value_labels: Mapping[int, Mapping[float, str]] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
 
     def held(self, places: list[int], texts: list[int]) -> "Table":

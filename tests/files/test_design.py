@@ -189,8 +189,8 @@ def test_labels_that_name_no_variable_may_be_kept_with_unknown_targets(read):
         "B": ("shifted unknown targets", 1),
     }
     assert "Kept with unknown targets: the conditions 'STAT3'" in study.notes[-1]
-    with pytest.raises(ValueError, match=r"'ctrl\.' in row 3 of data.csv is nearly 'ctrl'"):
-        read(table("ctrl", "ctrl."), keep_unknown=True)
+    with pytest.raises(ValueError, match=r"'ctrl;' in row 3 of data.csv is nearly 'ctrl'"):
+        read(table("ctrl", "ctrl;"), keep_unknown=True)
     with pytest.raises(ValueError, match="Give only one"):
         read(text, keep_unknown=True, skip_unknown=True)
 

@@ -59,7 +59,11 @@ SAME = {
     ),
     "true minus signs": lambda rows: csv(rows).replace("-", "\u2212"),
     "a note below": lambda rows: csv(rows) + "\nSource: the lab\n",
-    "a total below": lambda rows: csv(rows) + "1.5,2.5,3.5,Total\n",
+    "a total below": lambda rows: csv(rows) + "{:.2f},{:.2f},{:.2f},Total\n".format(*rows.iloc[:, :3].sum()),
+    "UTF-16": lambda rows: csv(rows, sep="\t").encode("utf-16"),
+    "a stray full stop": lambda rows: csv(
+        with_cell(with_cell(rows, 3, "target", "ctrl."), 30, "target", "beta.")
+    ),
 }
 
 
@@ -108,7 +112,17 @@ REFUSED = {
     "no header": (lambda rows: csv(rows, header=False), "no row of column names"),
     "no rows": (lambda rows: csv(rows[:0]), "no rows of numbers"),
     "nothing": (lambda rows: "", "no rows of numbers"),
-    "UTF-16": (lambda rows: csv(rows).encode("utf-16"), "not UTF-8 text.*`encoding`"),
+    "UTF-16 without its mark": (lambda rows: csv(rows).encode("utf-16-le"), "not UTF-8 text.*`encoding`"),
+    "a transposed table": (lambda rows: rows.T.to_csv(header=False), "transposed: 'target' is a row"),
+    "a transposed table with a header": (lambda rows: rows.T.to_csv(), "transposed: 'target' is a row"),
+    "one decimal comma": (
+        lambda rows: csv(with_cell(rows, 4, "Gene A", "7,730"), sep="\t"),
+        "'7,730' in row 6.*decimals or thousands",
+    ),
+    "one decimal point": (
+        lambda rows: csv(rows, sep=";", decimal=",").replace("\n0,126;", "\n7.730;"),
+        "'7.730' in row 2.*decimals or thousands",
+    ),
 }
 
 
@@ -144,9 +158,9 @@ def test_three_decimals_throughout_are_decimals(read):
 
 def test_missing_values_cost_only_their_own_cell(rows, read):
     rows = rows.astype(object)
-    rows.loc[:4, "beta"] = ["", "NA", ".", " n/a ", "#N/A"]
+    rows.loc[:7, "beta"] = ["", "NA", ".", " n/a ", "#N/A", "#DIV/0!", "#WERT!", "#NAME?"]
     baseline = read(csv(rows)).experiments[0].data
-    assert baseline.isna().sum().to_dict() == {"Gene A": 0, "beta": 5, "p44/42": 0}
+    assert baseline.isna().sum().to_dict() == {"Gene A": 0, "beta": 8, "p44/42": 0}
 
 
 def test_none_and_na_are_labels(rows, read, assert_holds):
@@ -188,7 +202,7 @@ def test_what_is_left_out_is_said(rows, read):
 
 
 def test_options_for_what_cannot_be_told(rows, read, assert_holds):
-    assert_holds(read(csv(rows).encode("utf-16"), encoding="utf-16"))
+    assert_holds(read(csv(rows).encode("utf-16-le"), encoding="utf-16-le"))
     assert_holds(read("a,b,c,d\n" + csv(rows), header_row=2))
     assert_holds(read(gzip.compress(csv(rows).encode()), "data.csv.gz"))
 
