@@ -11,9 +11,11 @@ import latentcd as lcd
 from latentcd.estimators.likelihood.density import Density
 from latentcd.estimators.likelihood.information import Information
 from latentcd.estimators.likelihood.moves import Moves
+from latentcd.estimators.likelihood.observations import Bases
 from latentcd.estimators.likelihood.parameters import Kind, Space
 from latentcd.estimators.likelihood.prior import Evidence, Prior
 from latentcd.estimators.likelihood.scoring import maximise, refit
+from latentcd.estimators.likelihood.stacks import outer_mask
 
 TRUTH = lcd.LinearSEM(
     edges={(0, 1): 0.5, (1, 2): 0.7, (2, 3): 0.4, (3, 1): -0.3, (0, 4): 0.6},
@@ -36,6 +38,13 @@ def peak(study, **options):
     n = fit.likelihood.layout.n_variables
     nothing_known = lcd.Knowledge().constraints(range(n))
     return fit, Space.of(fit.likelihood.observations, nothing_known, np.full(n, np.nan), 5.0)
+
+
+def with_bases(likelihood, shared):
+    """The same likelihood, computed from one base or from one for each layer."""
+    seen = replace(likelihood.observations)
+    vars(seen)["bases"] = Bases(seen.layers, shared)
+    return replace(likelihood, observations=seen)
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +79,8 @@ def test_the_information_is_the_curvature_where_the_data_are_as_expected(everywh
     expected = replace(
         seen, responses=replace(seen.responses, values=seen.responses.values - model.residuals)
     )
-    likelihood = replace(
-        model.likelihood, observations=expected, covariance=model.sigma * seen.layers.both_observed
-    )
+    covariance = model.sigma_in(np.arange(len(seen.layers))) * seen.bases.both_observed
+    likelihood = replace(model.likelihood, observations=expected, covariance=covariance)
     model = Density(likelihood, model.values)
     curvature, information = (
         -derivatives(lambda each: each.score[entries], model, entries),
@@ -83,6 +91,44 @@ def test_the_information_is_the_curvature_where_the_data_are_as_expected(everywh
     assert information.paired(entries, entries[::-1]) == pytest.approx(
         curvature[:, ::-1].diagonal(), abs=1e-3
     )
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("inputs", [[], [5]])
+def test_a_shared_base_gives_what_separate_layers_give(noisy, inputs):
+    truth = lcd.LinearSEM.random(6, degree=3, confounders=3, loops=1, rng=1)
+    design = [
+        {kind: each for kind, each in step.items() if kind == "instruments"}
+        | {kind: [truth.variables[i] for i in step.get(kind, [])] for kind in ("clamped", "shifted")}
+        | {"randomized": [truth.variables[i] for i in step.get("randomized", []) + inputs]}
+        for step in [*EVERY_KIND[:5], {"randomized": [2], "clamped": [4]}]
+    ]
+    fit, space = peak(truth.run(design, 200, rng=0))
+    assert fit.likelihood.observations.layers.rewired.any()
+    entries = np.flatnonzero(space.allowed | (space.layout.kind == Kind.DOSE))
+    values = fit.values.copy()
+    values[entries] += np.random.default_rng(0).uniform(0, 0.03, len(entries))
+    space.layout.blocks(values).noise[:] *= noisy
+    layers = np.arange(len(fit.likelihood.counts))
+
+    def everything(shared):
+        model = Density(with_bases(fit.likelihood, shared), values)
+        information, seen = Information(model), outer_mask(model.observations.layers.observed)
+        return (
+            model.deviance,
+            model.score[entries],
+            model.effects_in(layers),
+            model.sigma_in(layers) * seen,
+            model.precision_in(layers),
+            model.precision_in(layers) @ model.with_variables_in(layers),
+            information.between(fit.entries, entries),
+            information.between(entries, entries),
+            information.diagonal[entries],
+            information.paired(entries, entries[::-1]),
+        )
+
+    for shared, separate in zip(everything(True), everything(False), strict=True):
+        np.testing.assert_allclose(shared, separate, atol=1e-8)
 
 
 def test_the_estimates_maximise_the_normal_density_of_the_rows():

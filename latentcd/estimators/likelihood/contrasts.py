@@ -5,10 +5,10 @@ import numpy as np
 from ...arrays import Floats, Mask
 from ...inference.wald import ratio
 from ...study.exogenous import Role
-from .density import diagonal
 from .dispersion import Dispersion
 from .parameters import Kind
 from .scoring import Fit
+from .stacks import chunks, diagonal
 
 # An intervention contradicts a total effect if it shows less than this share of it, by so many standard
 # errors.
@@ -31,9 +31,11 @@ class Contrasts:
         self._moved = alone * (model.regressors[:, :n] - usual)[np.arange(len(cause)), cause]
         self._by_cause = (cause == np.arange(n)[:, None]) & alone
         seen = observations.scatters.observed[responses.experiment]
-        noise = (
-            diagonal(dispersion.sampling(model)) + dispersion.components[0] * responses.constant[:, None] ** 2
-        )
+        noise, covariance = np.empty(seen.shape), dispersion.of_responses(model)
+        for at in chunks(len(noise), n * n):
+            noise[at] = (
+                diagonal(covariance.sampling(at)) + dispersion.components[0] * covariance.rows[at, None]
+            )
         self._weights = seen * self._moved[:, None] / np.where(seen, noise, 1)
         self._information = (self._by_cause @ (self._weights * self._moved[:, None])).T
         self._hits = model.blocks.pushes * (
@@ -44,7 +46,9 @@ class Contrasts:
         return ratio((self._by_cause @ (self._weights * changes)).T, self._information)
 
     def _effects_of(self, pushes: Floats) -> Floats:
-        return (self.model.effects[self.observations.response_layer] @ pushes[..., None])[..., 0]
+        return self.model.setting(
+            (pushes @ self.model.mixing.T)[..., None], self.observations.response_layer
+        )[..., 0]
 
     def contradicted(self) -> Mask:
         """Where moving the cause plainly did not do what the model's edges say.

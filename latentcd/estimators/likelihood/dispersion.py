@@ -12,6 +12,7 @@ an experiment's errors. Each term is dropped unless the study shows it.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -19,12 +20,15 @@ from scipy.special import chdtrc, ndtri
 from ...arrays import Floats, Ints
 from ...inference.wald import ratio
 from ...study.exogenous import Role
-from .density import Likelihood, Model, diagonal, masked_inverse
+from .density import Likelihood
 from .design_effects import DesignEffects
+from .information import mean_vectors
+from .model import Model
 from .observations import Observations
 from .parameters import Layout
 from .prior import PRESUMPTION
 from .scoring import Fit
+from .stacks import chunks, diagonal, masked_inverse, outer_mask
 
 # The τ, in standard deviations of the readings, and the κ that a search begins with: their prior mean.
 FIRST_SPREAD = 0.15
@@ -84,15 +88,20 @@ class Dispersion:
     def likelihood(self, model: Model) -> Likelihood:
         """The observations, weighted as they should be if `model` is right."""
         observations, layers = self.observations, self.observations.layers
-        covariance = self.sampling(model)
-        if self.components.any():
-            covariance += self.between(model)
-        precision, log_det = masked_inverse(covariance, layers.both_observed[observations.response_layer])
-        pooled, blur = self._pooled()
+        n, log_det = observations.n_variables, 0.0
+        precision, of_responses = np.empty((len(observations.responses), n, n)), self.of_responses(model)
+        for at in chunks(len(precision), n * n):
+            seen = outer_mask(layers.observed[observations.response_layer[at]].astype(float))
+            precision[at], log_dets = masked_inverse(
+                of_responses.sampling(at) + of_responses.between(at), seen
+            )
+            log_det += log_dets.sum()
+        pooled, blur = self._pooled
         rows = np.minimum(observations.layer_df / self.effects.covariances, MOST_ROWS)
         counts = rows / (1 + rows * self.straying * layers.strays)
-        return Likelihood(observations, self.layout, pooled, counts, blur, precision, float(log_det.sum()))
+        return Likelihood(observations, self.layout, pooled, counts, blur, precision, float(log_det))
 
+    @cached_property
     def _pooled(self) -> tuple[Floats, Floats | None]:
         """Each layer's covariance at the usual scale, and its blur."""
         scatters, layers = self.observations.scatters, self.observations.layers
@@ -101,22 +110,8 @@ class Dispersion:
         blur = None if scatters.blur is None else layers.pool(weights * scatters.df, scatters.blur)
         return layers.pool(weights, scatters.scatter), blur
 
-    def sampling(self, model: Model) -> Floats:
-        """Responses x N x N: the part of C that comes from the rows."""
-        observations, responses = self.observations, self.observations.responses
-        effect = max(self.effects.responses, observations.layer_df.max() / MOST_ROWS)
-        covariance = model.sigma[observations.response_layer]
-        covariance *= effect * self.scales[responses.experiment, None, None]
-        # The slopes of a rewired target on the controls may be anything.
-        for s in np.flatnonzero(responses.role == Role.CONTROL):
-            layer = observations.response_layer[s]
-            directions = model.effects[layer][:, observations.layers.rewired[layer]]
-            covariance[s] += VAGUE * directions @ directions.T
-        return covariance
-
-    def between(self, model: Model) -> Floats:
-        """Responses x N x N: the part of C that comes from the experiments."""
-        return np.tensordot(self.components, self._derivatives(model), 1)
+    def of_responses(self, model: Model) -> "ResponseCovariance":
+        return ResponseCovariance(self, model)
 
     @property
     def cost(self) -> float:
@@ -124,18 +119,6 @@ class Dispersion:
         return float(
             PRESUMPTION * np.count_nonzero(self.components) + np.sqrt(self.components).sum() / FIRST_SPREAD
         )
-
-    def _derivatives(self, model: Model) -> Floats:
-        """2 x responses x N x N: those of C by τ² and by κ²."""
-        observations, n = self.observations, self.layout.n_variables
-        constant = observations.responses.constant
-        baseline = constant * ~observations.design.treated[observations.responses.experiment]
-        baseline = baseline if baseline.any() else constant
-        moved = model.regressors[:, :n]
-        moved = moved - np.outer(constant, baseline @ moved) / (baseline @ baseline or 1)
-        effects = model.effects[observations.response_layer]
-        spread = effects * (moved**2 @ model.blocks.edges.T**2)[:, None, :]
-        return np.array([constant[:, None, None] ** 2 * np.eye(n), spread @ effects.mT])
 
     def updated(self, fit: Fit, comparable: bool = False) -> "Dispersion":
         """The estimates that the residuals of `fit` give.
@@ -152,16 +135,11 @@ class Dispersion:
 
     def _components(self, fit: Fit) -> Floats:
         """One step of Fisher scoring, without the components that Satterthwaite's test does not show."""
-        model, precision = fit.density, fit.likelihood.precision
-        derivatives, weighed = self._derivatives(model), model.weighed_residuals
-        projected = (precision - precision @ fitted_covariance(fit) @ precision) @ derivatives
-        expected = diagonal(projected).sum((1, 2))
-        score = np.einsum("csi,si->c", (derivatives @ weighed[..., None])[..., 0], weighed) - expected
-        information = np.einsum("asij,bsji->ab", projected, precision @ derivatives)
+        expected, quadratic, sampled, information = self._traces(fit)
+        score = quadratic - expected
         target = score + information @ self.components
         # Each component's quadratic form: its degrees of freedom, and its mean from sampling noise alone.
         df = np.nan_to_num(ratio(expected**2, information.diagonal()), posinf=0)
-        sampled = np.einsum("csij,sji->c", projected, precision @ self.sampling(model))
         shown = (df > FEWEST_DF) & (sampled > 0)
         while len(at := np.flatnonzero(shown)):
             estimates = np.zeros(2)
@@ -176,27 +154,50 @@ class Dispersion:
             shown[at[p_values.argmax()]] = False
         return np.zeros(2)
 
+    def _traces(self, fit: Fit) -> tuple[Floats, Floats, Floats, Floats]:
+        """The sums over the responses of tr RD, z'Dz, tr RDC⁻¹V and tr RDC⁻¹D.
+
+        D is a derivative of C, V is its sampling part, and R is the covariance of z = C⁻¹ (r - Ac).
+        """
+        model, of_responses = fit.density, self.of_responses(fit.density)
+        carried = fit.information.carried(fit.entries, fit.inverse)
+        (expected, quadratic), products = np.zeros((2, 2)), np.zeros((2, 3))
+        for at in chunks(len(model.residuals), self.layout.n_variables**2):
+            precision, z = fit.likelihood.precision[at], model.weighed_residuals[at]
+            vectors = precision @ mean_vectors(model, at)
+            left = precision - vectors @ carried[:, :, at].transpose(2, 0, 1).copy() @ vectors.mT
+            rows, slopes = of_responses.rows[at, None, None], of_responses.slopes(at)
+            projected = np.array([rows * left, left @ slopes])
+            weighed = np.array([rows * precision, slopes @ precision, of_responses.sampling(at) @ precision])
+            expected += diagonal(projected).sum((1, 2))
+            quadratic += np.vdot(rows[:, 0] * z, z), np.vdot(slopes @ z[..., None], z)
+            products += projected.reshape(2, -1) @ weighed.reshape(3, -1).T
+        return expected, quadratic, products[:, 2], products[:, :2]
+
     def _straying(self, fit: Fit) -> float:
         """The larger of the estimates from the errors' variances and from their correlations."""
         layers, df = self.observations.layers, self.observations.layer_df
-        # A layer's overall level is left to the scales.
-        size, covariance = layers.free.sum(1), fit.likelihood.covariance
-        level = np.einsum("gij,gij->g", fit.density.precision, covariance) / np.maximum(size, 1)
-        level = np.where((size >= FEWEST_FOR_SCALE) & (level > 0), level, 1)
-        squares = error_residuals(fit.density, covariance / level[:, None, None]) ** 2
-        free = layers.free & ((df > 0) & layers.strays)[:, None]
-        both, itself = free[:, :, None] & free[:, None, :], np.eye(free.shape[1], dtype=bool)
+        totals, n = np.zeros((2, 3)), self.layout.n_variables
+        for at in chunks(np.flatnonzero((df > 0) & layers.strays), n * n):
+            # A layer's overall level is left to the scales.
+            size, covariance = layers.free[at].sum(1), fit.likelihood.covariance[at]
+            level = np.einsum("gij,gij->g", fit.density.precision_in(at), covariance) / np.maximum(size, 1)
+            level = np.where((size >= FEWEST_FOR_SCALE) & (level > 0), level, 1)
+            squares = error_residuals(fit.density, covariance / level[:, None, None], at) ** 2
+            squares *= outer_mask(layers.free[at].astype(float))
+            own = diagonal(squares).sum(1)
+            for total, sums, count, effect in (
+                (totals[0], own, size, self.effects.variances),
+                (totals[1], (squares.sum((1, 2)) - own) / 2, size * (size - 1) / 2, self.effects.covariances),
+            ):
+                rows = np.minimum(df[at] / effect, MOST_ROWS)
+                total += rows @ sums, count.sum(), rows @ count
         estimates = [0.0]
-        for tested, effect in (
-            (both & itself, self.effects.variances),
-            (np.triu(both, 1), self.effects.covariances),
-        ):
-            rows = np.minimum(df / effect, MOST_ROWS)[np.nonzero(tested)[0]]
-            statistic = rows @ squares[tested]
+        for statistic, count, rows in totals:
             # The residuals of a layer are correlated, which about doubles the variance of their sum of
             # squares.
-            if len(rows) and chdtrc(len(rows) / 2, statistic / 2) < LEVEL:
-                estimates.append(float((statistic - len(rows)) / rows.sum()))
+            if count and chdtrc(count / 2, statistic / 2) < LEVEL:
+                estimates.append(float((statistic - count) / rows))
         return max(estimates)
 
     def _scales(self, fit: Fit, straying: float) -> Floats:
@@ -206,9 +207,14 @@ class Dispersion:
         scales, df = np.ones(len(size)), scatters.df[judged]
         if len(judged) < 2:
             return scales
-        traces = [
-            np.vdot(fit.density.precision[layers.of_experiment[k]], scatters.scatter[k]) for k in judged
-        ]
+        traces = np.concatenate(
+            [
+                np.einsum(
+                    "kij,kij->k", fit.density.precision_in(layers.of_experiment[at]), scatters.scatter[at]
+                )
+                for at in chunks(judged, self.layout.n_variables**2)
+            ]
+        )
         level = np.log(np.maximum(traces / (df * size[judged]), 1e-12))
         # Squares of different errors are correlated by as much as their product is noisier than normal.
         own, shared = 2 * (self.effects.variances / df + straying), (self.effects.covariances - 1) / df
@@ -224,22 +230,49 @@ class Dispersion:
         return bool(np.allclose(ours, theirs, rtol=0.2, atol=0))
 
 
-def fitted_covariance(fit: Fit) -> Floats:
-    """Responses x N x N: the covariance of each fitted response."""
-    moving = fit.likelihood.layout.column[fit.entries] >= 0
-    jacobian = fit.information.jacobian(fit.entries[moving])
-    carried = (
-        jacobian.reshape(-1, moving.sum()) @ fit.covariance[np.ix_(moving, moving)]
-        if moving.any()
-        else jacobian
-    )
-    return carried.reshape(jacobian.shape) @ jacobian.mT
+class ResponseCovariance:
+    """The parts of C under a `model`. Each method gives an N x N matrix for each of the responses `at`."""
+
+    def __init__(self, dispersion: Dispersion, model: Model) -> None:
+        self.components, self.model, observations = dispersion.components, model, dispersion.observations
+        responses = observations.responses
+        effect = max(dispersion.effects.responses, observations.layer_df.max() / MOST_ROWS)
+        self.scales, self.rows = effect * dispersion.scales[responses.experiment], responses.constant**2
+        baseline = responses.constant * ~observations.design.treated[responses.experiment]
+        baseline = baseline if baseline.any() else responses.constant
+        moved = model.regressors[:, : observations.n_variables]
+        moved = moved - np.outer(responses.constant, baseline @ moved) / (baseline @ baseline or 1)
+        self._spread = moved**2 @ model.blocks.edges.T**2
+
+    def sampling(self, at: Ints) -> Floats:
+        """What comes from the rows."""
+        observations = self.model.observations
+        layers = observations.response_layer[at]
+        covariance = self.model.sigma_in(layers) * self.scales[at, None, None]
+        # The slopes of a rewired target on the controls may be anything.
+        loose = observations.layers.rewired[layers] & (observations.responses.role[at, None] == Role.CONTROL)
+        if loose.any():
+            effects = self.model.effects_in(layers) * loose[:, None, :]
+            covariance += VAGUE * effects @ effects.mT
+        return covariance
+
+    def slopes(self, at: Ints) -> Floats:
+        """The derivative by κ²."""
+        effects = self.model.effects_in(self.model.observations.response_layer[at])
+        return effects * self._spread[at, None, :] @ effects.mT
+
+    def between(self, at: Ints) -> Floats:
+        """What comes from the experiments."""
+        (batch, slopes), n = self.components, self._spread.shape[1]
+        covariance = slopes * self.slopes(at) if slopes else np.zeros((len(at), n, n))
+        diagonal(covariance)[:] += batch * self.rows[at, None]
+        return covariance
 
 
-def error_residuals(model: Model, covariance: Floats, layer: Ints | slice = slice(None)) -> Floats:
-    """The misfit of each pair of errors in a `covariance` for each `layer`, with variance 1 over the rows."""
-    effects = model.effects[layer]
-    weights = model.precision[layer] @ effects
+def error_residuals(model: Model, covariance: Floats, layers: Ints) -> Floats:
+    """The misfit of each pair of errors in the `covariance` of each layer, with variance 1 over the rows."""
+    effects = model.effects_in(layers)
+    weights = model.precision_in(layers) @ effects
     expected, seen = weights.mT @ effects, weights.mT @ covariance @ weights
     own = np.maximum(diagonal(expected), 1e-100)
     return (seen - expected) / np.sqrt(own[:, :, None] * own[:, None, :] + expected**2)

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...study.exogenous import ExogenousBasis
 from .averaging import Rivals
-from .information import invert
+from .information import Inverse
 from .moves import Additions, open_entries
 from .parameters import Kind
 from .prior import units
@@ -16,7 +16,7 @@ from .sandwich import meat
 from .scoring import STIFFNESS, Fit
 
 # The entries outside the structure are taken so many numbers at a time.
-CHUNK = 2**23
+CHUNK = 2**22
 # An absent entry this probable may be reported, and so gets its error from the sandwich too. Up to so many
 # variables there is time for that for every link.
 PLAUSIBLE, FEW = 0.1, 10
@@ -69,11 +69,12 @@ class Estimates:
                 additions.score / additions.information,
                 1 / additions.information,
             )
-            untestable[chunk] = additions.from_data < STIFFNESS[layout.kind[chunk]]
+            untestable[chunk] = additions.uninformed(STIFFNESS[layout.kind[chunk]])
             typical = prior.mean_squares[layout.family[chunk]] / units(fit, chunk) ** 2
             telling[chunk] = variance[chunk] < typical
             squares[chunk] = probability[chunk] * np.minimum(estimate[chunk] ** 2 + variance[chunk], typical)
-            omitted += squares[chunk] @ additions.response**2
+            at = np.flatnonzero(squares[chunk])
+            omitted += squares[chunk[at]] @ additions.response(at) ** 2
 
         edges = layout.index.edges[:, ~space.unmoved].ravel()
         edges = np.sort(
@@ -134,7 +135,7 @@ class _Widened:
         self.fit, self.further, self.meat = fit, further, meat
         self.additions = Additions(fit, further)
         # Row e: the efficient score of a further entry, as a function of all the scores.
-        self.efficient = np.hstack([-self.additions.response, np.eye(len(further))])
+        self.efficient = np.hstack([-self.additions.response(slice(None)), np.eye(len(further))])
 
     @cached_property
     def alone(self) -> Floats:
@@ -148,7 +149,7 @@ class _Widened:
         fit, additions, at = self.fit, self.additions, np.searchsorted(self.further, [pair])
         if fit.structure[edge]:
             place = np.searchsorted(fit.entries, edge)
-            response = additions.response[at[0], place]
+            response = -self.efficient[at[0], place]
             weights = -response / additions.information[at]
             influence = np.r_[fit.covariance[place], np.zeros(len(self.further))]
         else:
@@ -159,6 +160,6 @@ class _Widened:
             )
             information = np.diag(additions.information[at])
             information[0, 1] = information[1, 0] = additions.shared(at[:1], at[1:])[0]
-            weights = invert(information)[0][0]
+            weights = Inverse(information) @ np.array([1.0, 0.0])
         influence += weights @ self.efficient[at]
         return float(weights @ additions.score[at]), float(influence @ self.meat @ influence), float(response)

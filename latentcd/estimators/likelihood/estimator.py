@@ -208,7 +208,7 @@ def _plainly_confounded(search: Search, count: int) -> Mask:
     if not count:
         return np.zeros((layout.n_variables,) * 2, bool)
     t_ratios = np.zeros(layout.size)
-    t_ratios[fit.entries] = abs(fit.values[fit.entries]) / np.sqrt(fit.covariance.diagonal())
+    t_ratios[fit.entries] = abs(fit.values[fit.entries]) / np.sqrt(fit.inverse.diagonal)
     plain = (t_ratios > t_critical(REFUTED / count, np.inf)) & (Rivals.of(search).probability > 1 - REFUTED)
     blocks = layout.blocks(plain)
     return blocks.covariances | (blocks.loadings @ blocks.loadings.T)

@@ -19,21 +19,21 @@ A variance counts half. The information of two entries is then the sum over the 
 
 .. math:: n (u^T P u' \, v^T P v' + u^T P v' \, v^T P u') + x x' \, w^T C^{-1} w',
 
-so it follows from the inner products within each list.
+so it follows from the inner products within each list. `layer_products` holds those of the layers.
 """
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
+from scipy.sparse import csr_array
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Ints
 from .density import Density
+from .layer_products import SeparateProducts, SharedProducts
+from .stacks import chunks
 
-# Entries are taken so many numbers at a time, which stay in the processor's cache.
-CHUNK = 2**17
-# A product whose square is this far below the largest is a structural zero, blurred by rounding.
-NEGLIGIBLE = 1e-26
 # Added to the diagonal, as a share of it, so that rounding cannot make the information indefinite.
 DAMPING = 1e-12
 
@@ -42,165 +42,113 @@ class Information:
     """The inner products at one model. `counts` and `precision` replace the likelihood's own weights."""
 
     def __init__(self, density: Density, counts: Floats | None = None, precision: Floats | None = None):
-        likelihood = density.likelihood
+        likelihood, n = density.likelihood, density.layout.n_variables
         self.layout, self.vectors = likelihood.layout, likelihood.layout.vectors
-        self.regressors, self.density = density.regressors, density
-        counts = likelihood.counts if counts is None else counts
-        self._of_layers = _inner_products(
-            self._layer_vectors(),
-            density.precision * np.sqrt(counts)[:, None, None],
-            with_units=True,
-        )
-        self._of_responses = _inner_products(
-            self._mean_vectors(),
-            likelihood.precision if precision is None else precision,
-            with_units=len(self.layout.masked_response) > 0,
-        )
-
-    def _layer_vectors(self) -> Floats:
-        model = self.density
-        return np.concatenate([model.effects, model.with_variables, model.effects @ model.blocks.loadings], 2)
-
-    def covariance_vectors(self) -> Floats:
-        """Layers x N x vectors: the whole list of u and v."""
-        return _with_units(self._layer_vectors())
-
-    def _mean_vectors(self) -> Floats:
-        effects = self.density.effects[self.density.likelihood.observations.response_layer]
-        return np.concatenate([effects, effects @ self.density.blocks.response[:, None]], 2)
+        self.regressors = np.ascontiguousarray(density.regressors.T)
+        products = SharedProducts if density.observations.bases.shared else SeparateProducts
+        self._of_layers = products(density, likelihood.counts if counts is None else counts)
+        precision = likelihood.precision if precision is None else precision
+        width = self.vectors.n_means
+        self._of_responses = np.empty((width, width, len(precision)))
+        for at in chunks(len(precision), n * n // 4):
+            own, vectors = slice(at[0], at[-1] + 1), mean_vectors(density, at)
+            self._of_responses[:, :, own] = (vectors.mT @ (precision[own] @ vectors)).transpose(1, 2, 0)
 
     def between(self, left: Ints, right: Ints) -> Floats:
-        """The matrix of the entries `left` against the entries `right`."""
-        matrix = np.zeros((len(left), len(right)))
-        self._add_layers(matrix, left, right)
-        self._add_responses(matrix, left, right)
-        return matrix
-
-    @cached_property
-    def _reached(self) -> tuple[Floats, Mask]:
-        """Vectors x N x layers: the products with the columns of A; and which of them are not zero.
-
-        Without noise or factors most are, which is what makes large models quick.
-        """
-        products = self._of_layers[:, :, : self.layout.n_variables].transpose(0, 2, 1).copy()
-        sizes = np.einsum("vng,vng->vn", products, products)
-        return products, sizes > NEGLIGIBLE * sizes.max(1, keepdims=True)
-
-    def _add_layers(self, matrix: Floats, left: Ints, right: Ints) -> None:
-        vectors, products, n = self.vectors, self._of_layers, self.layout.n_variables
-        with_errors, reached = self._reached
-        width, u, v = vectors.first_unit, vectors.u[right], vectors.v[right]
-        noisy, weight = np.flatnonzero(u >= width), vectors.weight[right]
-        row = np.where((u >= 0) & (u < width), u, n)
-        for at in _chunks(vectors.u[left], width * max(n, 2 * products.shape[1])):
-            uv = vectors.uv[left[at]]
-            rows = np.flatnonzero(reached[uv.ravel()].any(0))
-            ours = with_errors[uv[:, None, :], rows[:, None]].reshape(
-                len(at), len(rows), 2 * products.shape[1]
-            )
-            table = ours @ products[uv[:, ::-1], :, :width].reshape(len(at), -1, width)
-            place = np.full(n + 1, -1)
-            place[rows] = np.arange(len(rows))
-            hit = np.flatnonzero(place[row] >= 0)
-            part = np.zeros((len(at), len(right)))
-            part[:, hit] = table.reshape(len(at), -1).take(place[row[hit]] * width + v[hit], 1)
-            if len(noisy):
-                units = products[uv, :, width:]
-                part[:, noisy] = 2 * np.einsum("agn,agn->an", units[:, 0], units[:, 1])[:, u[noisy] - width]
-            matrix[at] = part * (weight * vectors.weight[left[at], None])
-
-    def _add_responses(self, matrix: Floats, left: Ints, right: Ints) -> None:
-        products, regressors, n = self._of_responses, self.regressors, self.layout.n_variables
-        w, column = self.vectors.w[right], self.layout.column[right]
-        if not len(regressors):
-            return
-        # A column that bears on one response only, as those of masks and doses do, needs no sum.
-        lone = np.count_nonzero(regressors, axis=0)[column] <= 1
-        slopes, others = np.flatnonzero((w >= 0) & ~lone), np.flatnonzero((w >= 0) & lone)
-        used, place = np.unique(column[slopes], return_inverse=True)
-        place, used = w[slopes] * len(used) + place, regressors[:, used]
-        only = abs(regressors).argmax(0)[column[others]]
-        within, factor = only * products.shape[2] + w[others], regressors[only, column[others]]
-        for at in _chunks(self.vectors.w[left], n * max(len(regressors), used.shape[1])):
-            ours = products[self.vectors.w[left[at]]]
-            ours *= regressors.T[self.layout.column[left[at]], :, None]
-            part = np.zeros((len(at), len(right)))
-            part[:, slopes] = (ours[:, :, :n].mT @ used).reshape(len(at), -1).take(place, 1)
-            part[:, others] = ours.reshape(len(at), -1).take(within, 1) * factor
-            matrix[at] += part
+        """The matrix of the entries `left` against the entries `right`, which should be the more."""
+        matrix = np.zeros((len(right), len(left)))
+        self._of_layers.fill(matrix, left, right)
+        w, column = self.vectors.w, self.layout.column
+        ours, multiples = w[left], self.regressors[column[left]] * (w[left] >= 0)[:, None]
+        for vector, at in _groups(w[right]):
+            products = self._of_responses[vector].take(ours, 0)
+            products *= multiples
+            matrix[at] += self.regressors[column[right[at]]] @ products.T
+        return matrix.T
 
     def paired(self, left: Ints, right: Ints) -> Floats:
         """The information of each entry of `left` with the one at the same place in `right`."""
-        vectors, products, column = self.vectors, self._of_layers, self.layout.column
-        (u, v), (p, q) = vectors.uv[left].T, vectors.uv[right].T
-        total, at = np.zeros(len(left)), (u >= 0) & (p >= 0)
-        u, v, p, q = u[at], v[at], p[at], q[at]
-        total[at] = (products[u, :, p] * products[v, :, q] + products[u, :, q] * products[v, :, p]).sum(1)
-        total *= vectors.weight[left] * vectors.weight[right]
+        vectors, column = self.vectors, self.layout.column
+        total, at = np.zeros(len(left)), (vectors.u[left] >= 0) & (vectors.u[right] >= 0)
+        total[at] = self._of_layers.paired(left[at], right[at])
         at = (vectors.w[left] >= 0) & (vectors.w[right] >= 0)
-        left, right, regressors = left[at], right[at], self.regressors.T
-        products = self._of_responses[vectors.w[left], :, vectors.w[right]]
-        total[at] += (products * regressors[column[left]] * regressors[column[right]]).sum(1)
+        left, right = left[at], right[at]
+        products = self._of_responses[vectors.w[left], vectors.w[right]]
+        total[at] += (products * self.regressors[column[left]] * self.regressors[column[right]]).sum(1)
         return total
 
     @cached_property
     def diagonal(self) -> Floats:
         """The information of every entry on its own."""
-        vectors, products, n = self.vectors, self._of_layers, self.layout.n_variables
-        squares = np.einsum("igi->ig", products)
+        vectors, (squares, crossed) = self.vectors, self._of_layers.squares()
         table = squares @ squares.T
-        table[:n] += np.einsum("igj,igj->ij", products[:n], products[:n])
+        table[: len(crossed)] += crossed
         table[vectors.first_unit :] *= 2
-        means = np.einsum("isi->is", self._of_responses) @ self.regressors**2
+        means = np.einsum("iis->is", self._of_responses) @ self.regressors.T**2
         return np.where(vectors.u >= 0, table[vectors.u, vectors.v] * vectors.weight**2, 0) + np.where(
             vectors.w >= 0, means[vectors.w, self.layout.column], 0
         )
 
-    def jacobian(self, entries: Ints) -> Floats:
-        """Responses x N x entries: the derivative of each response's mean."""
-        vectors, w = _with_units(self._mean_vectors()), self.vectors.w[entries]
-        return (
-            vectors.take(w, 2) * (self.regressors.take(self.layout.column[entries], 1) * (w >= 0))[:, None, :]
-        )
+    def carried(self, entries: Ints, inverse: "Inverse") -> Floats:
+        """Vectors x vectors x responses: the covariance of the multiples of each w in the fitted response.
+
+        `inverse` is the covariance of the `entries`.
+        """
+        moving = np.flatnonzero(self.vectors.w[entries] >= 0)
+        w, multiples = self.vectors.w[entries[moving]], self.regressors[self.layout.column[entries[moving]]]
+        covariance, carried = inverse.among(moving), np.zeros_like(self._of_responses)
+        by_vector = csr_array((np.ones(len(w)), (w, np.arange(len(w)))), (len(carried), len(w)))
+        for vector, at in _groups(w):
+            carried[vector] = by_vector @ (covariance[at].T @ multiples[at] * multiples)
+        return carried
 
 
-def _with_units(vectors: Floats) -> Floats:
-    count, n, _ = vectors.shape
-    return np.concatenate([vectors, np.broadcast_to(np.eye(n), (count, n, n))], 2)
+def mean_vectors(model: Density, responses: Ints) -> Floats:
+    """Responses x N x vectors: the list of w. A mask bears on one response, so their masks share places."""
+    layout, n = model.layout, model.layout.n_variables
+    vectors = np.zeros((len(responses), n, layout.vectors.n_means))
+    vectors[:, :, :n] = effects = model.effects_in(model.observations.response_layer[responses])
+    vectors[:, :, n] = effects @ model.blocks.response
+    at, mask = np.nonzero(responses[:, None] == layout.masked_response)
+    vectors[at, layout.masked_variable[mask], n + 1 + layout.mask_slot[mask]] = 1
+    return vectors
 
 
-def _inner_products(vectors: Floats, precision: Floats, with_units: bool) -> Floats:
-    """Vectors x stack x vectors, for the columns of `vectors` and then perhaps the unit vectors."""
-    count, n, width = vectors.shape
-    products = np.empty((width + n * with_units, count, width + n * with_units))
-    stack, weighed = products.transpose(1, 0, 2), precision @ vectors
-    np.matmul(vectors.mT, weighed, out=stack[:, :width, :width])
-    if with_units:
-        stack[:, width:, :width], stack[:, :width, width:], stack[:, width:, width:] = (
-            weighed,
-            weighed.mT,
-            precision,
-        )
-    return products
+def _groups(labels: Ints) -> list[tuple[int, Ints]]:
+    """Each label that is not negative, with the places that have it."""
+    order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels + 1)).tolist()
+    return [(label, order[start:end]) for label, (start, end) in enumerate(pairwise(ends)) if start < end]
 
 
-def _chunks(places: Ints, size: int) -> list[Ints]:
-    """The positions of the entries that have a vector, in groups whose `size` numbers each fit the cache."""
-    at, step = np.flatnonzero(places >= 0), max(1, CHUNK // max(size, 1))
-    return [at[start : start + step] for start in range(0, len(at), step)]
+class Inverse:
+    """The inverse ``root @ root.T`` of a semi-definite matrix, which is damped just enough to have one.
 
+    `root` is upper triangular, and `log_det` is that of the matrix itself.
+    """
 
-def invert(information: Floats) -> tuple[Floats, float]:
-    """The inverse and log determinant of a semi-definite matrix, damped just enough to have them."""
-    scale = 1 / np.sqrt(np.maximum(abs(information.diagonal()), DAMPING))
-    scaled = information * scale[:, None] * scale
-    for damping in DAMPING * 100.0 ** np.arange(8):
-        scaled.flat[:: len(scale) + 1] = 1 + damping
-        factor, failed = lapack.dpotrf(scaled)
-        if not failed:
-            break
-    log_det = 2 * float(np.log(factor.diagonal() / scale).sum())
-    inverse = lapack.dpotri(factor)[0]
-    inverse += inverse.T
-    inverse.flat[:: len(scale) + 1] /= 2
-    return inverse * scale[:, None] * scale, log_det
+    def __init__(self, information: Floats) -> None:
+        sizes = np.maximum(abs(information.diagonal()), DAMPING)
+        for damping in DAMPING * 100.0 ** np.arange(8):
+            damped = np.array(information, order="F")
+            np.fill_diagonal(damped, sizes * (1 + damping))
+            factor, failed = lapack.dpotrf(damped, overwrite_a=True)
+            if not failed:
+                break
+        self.log_det = 2 * float(np.log(factor.diagonal()).sum())
+        self.root = lapack.dtrtri(factor, overwrite_c=True)[0]
+
+    def __matmul__(self, vector: Floats) -> Floats:
+        return self.root @ (vector @ self.root)
+
+    def whiten(self, rows: Floats) -> Floats:
+        """``rows @ root``, in place."""
+        return blas.dtrmm(1.0, self.root, rows.T, trans_a=True, overwrite_b=True).T
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.einsum("ij,ij->i", self.root, self.root)
+
+    def among(self, places: Ints | slice) -> Floats:
+        """The rows and columns at some `places`."""
+        rows = self.root[places]
+        return rows @ rows.T

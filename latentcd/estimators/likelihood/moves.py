@@ -15,6 +15,7 @@ from ...graphs.order import any_product
 from .parameters import Kind, Space
 from .prior import FAMILIES, FLAWS, PRESUMPTION, Prior, reach_of, size_likelihoods, units
 from .scoring import Fit, penalty
+from .stacks import chunks
 
 DEPTH = 4
 # A move that loses this much deviance per entry dropped is no rival.
@@ -36,31 +37,40 @@ class Additions:
     ----------
     score, information
         Less what the entries of the fit account for.
-    response
-        Candidates x entries: how far each entry falls when the candidate rises by one.
+    explained
+        The information that they do account for.
     """
 
     def __init__(self, fit: Fit, candidates: Ints) -> None:
         self.fit, self.candidates = fit, candidates
-        self._cross = fit.information.between(fit.entries, candidates).T.copy()
-        self.response = self._cross @ fit.covariance
-        self.alone = fit.information.diagonal[candidates]
-        left = self.alone - np.einsum("ca,ca->c", self._cross, self.response)
-        self.information = np.maximum(left, 1e-11 * self.alone) + fit.stiffness(candidates)
-        self.score = fit.score(candidates) - self.response @ fit.score(fit.entries)
-
-    @cached_property
-    def from_data(self) -> Floats:
-        """The information without the working prior's; zero for a candidate that nothing identifies."""
-        fit = self.fit
-        return (
-            self.information - fit.stiffness(self.candidates) - self.response**2 @ fit.stiffness(fit.entries)
+        self._whitened = fit.inverse.whiten(fit.information.between(fit.entries, candidates).T)
+        self.alone, self.explained = (
+            fit.information.diagonal[candidates],
+            np.vecdot(self._whitened, self._whitened),
         )
+        self.information = np.maximum(self.alone - self.explained, 1e-11 * self.alone) + fit.stiffness(
+            candidates
+        )
+        self.score = fit.score(candidates) - self._whitened @ (fit.score(fit.entries) @ fit.inverse.root)
+
+    def response(self, at: Ints | slice, of: Ints | slice = slice(None)) -> Floats:
+        """How far the entries `of` the fit fall when each of the candidates `at` some places rises by one."""
+        return self._whitened[at] @ self.fit.inverse.root[of].T
+
+    def uninformed(self, least: Floats | float) -> Mask:
+        """Whether the information from the data, without the working prior's, is below the `least`."""
+        fit, own = self.fit, self.information - self.fit.stiffness(self.candidates)
+        # The prior of the fit's entries can bring no more than they explain.
+        at = np.flatnonzero(own - self.explained < least)
+        own[at] -= self.response(at) ** 2 @ fit.stiffness(fit.entries)
+        return own < least
 
     def shared(self, first: Ints, second: Ints) -> Floats:
         """The information that two candidates, given by their places, have in common."""
         whole = self.fit.information.paired(self.candidates[first], self.candidates[second])
-        return whole - np.einsum("ca,ca->c", self._cross[first], self.response[second])
+        for at in chunks(len(first), len(self.fit.entries)):
+            whole[at] -= np.vecdot(self._whitened[first[at]], self._whitened[second[at]])
+        return whole
 
 
 def open_entries(fit: Fit, space: Space) -> Mask:
@@ -161,58 +171,70 @@ class Moves:
         added = np.column_stack([candidates[lead], np.r_[np.full(count, -1), candidates[second]]])
         score = np.column_stack([additions.score[lead], np.r_[np.zeros(count), second_score]])
         information = np.column_stack([additions.information[lead], np.r_[np.ones(count), left]])
-        step, variance = score / information, fit.covariance[own, own]
-        gain, response = (score * step).sum(1), additions.response[:, own]
-        responses = np.zeros((2, len(lead), len(own)))
-        responses[0], responses[1, count:] = (
-            response[lead],
-            response[second] - slope[:, None] * response[first],
-        )
-        slope = np.r_[np.zeros(count), slope]
+        step, variance = score / information, fit.inverse.diagonal[own]
+        gain, among = (score * step).sum(1), fit.inverse.among(own)
 
-        # The deviance lost by dropping each entry that the added ones bear on.
-        widening = responses[0] ** 2 / information[:, :1]
-        widening[count:] += responses[1, count:] ** 2 / information[count:, 1:]
-        seed, rival = np.nonzero(widening > ENTANGLED * variance)
-        moved = self._values[own[rival]] - (responses[:, seed, rival] * step[seed].T).sum(0)
-        loss = moved**2 / (variance[rival] + widening[seed, rival])
+        # The entries that the added ones bear on. By Cauchy's inequality there are none unless the fit
+        # explains some of their information. The others get the last row of `response`, which is zero.
+        bearing = additions.explained > ENTANGLED * additions.information
+        bearing[first] = bearing[second] = True
+        row, bearing = np.where(bearing, np.cumsum(bearing) - 1, -1), np.flatnonzero(bearing)
+        response = np.vstack([additions.response(bearing, own), np.zeros(len(own))])
+        rows, slope = (
+            np.array([row[lead], np.r_[np.full(count, -1), row[second]]]),
+            np.r_[np.zeros(count), slope],
+        )
+
+        def responses(seed: Ints, rival: Ints | slice) -> Floats:
+            """How far a rival falls with each of the two orthogonal steps of a seed."""
+            both = response[rows[:, seed], rival]
+            both[1] -= (slope[seed].T * both[0].T).T
+            return both
+
+        entangled = [np.zeros((2, 0), int)]
+        for at in chunks(np.flatnonzero(rows[0] >= 0), 2 * len(own)):
+            widening = np.einsum("ksr,sk->sr", responses(at, slice(None)) ** 2, 1 / information[at])
+            seed, rival = np.nonzero(widening > ENTANGLED * variance)
+            entangled.append(np.array([at[seed], rival]))
+        seed, rival = np.hstack(entangled)
+        # The deviance lost by dropping each of them.
+        falls = responses(seed, rival).T
+        moved = self._values[own[rival]] - np.vecdot(falls, step[seed])
+        loss = moved**2 / (variance[rival] + (falls**2 / information[seed]).sum(1))
         near = loss < gain[seed] + HOPELESS
         rivals, least = _least(len(lead), seed[near], rival[near], loss[near])
         # The second entry must earn its place: it gains something, or frees an entry that neither frees
         # alone.
         net = gain - np.minimum(least - HOPELESS / 2, 0)
         kept = np.r_[np.ones(count, bool), net[count:] > np.maximum(net[first], net[second]) + 2]
-        added, slope, step, gain, information, rivals = (
-            each[kept] for each in (added, slope, step, gain, information, rivals)
+        added, step, gain, information, rivals = (
+            each[kept] for each in (added, step, gain, information, rivals)
         )
-        responses = responses[:, kept]
 
         # How the estimates of the added entries and of their rivals move with the two orthogonal steps.
         loads = np.zeros((len(added), 2 + DEPTH, 2))
-        loads[:, 0, 0], loads[:, 0, 1], loads[:, 1, 1] = 1, -slope, 1
+        loads[:, 0, 0], loads[:, 0, 1], loads[:, 1, 1] = 1, -slope[kept], 1
         if len(own):
-            loads[:, 2:] = -np.take_along_axis(responses, rivals[None], 2).transpose(1, 2, 0)
+            loads[:, 2:] = -responses(np.flatnonzero(kept)[:, None], rivals).transpose(1, 2, 0)
 
         # A move that only drops starts from one entry and those most correlated with it.
-        closeness = fit.covariance[np.ix_(own, own)] ** 2 / np.outer(variance, variance)
+        closeness = among**2 / np.outer(variance, variance)
         np.fill_diagonal(closeness, 2)
         seed, rival = np.nonzero(closeness > ENTANGLED)
         rivals = np.vstack([rivals, _least(len(own), seed, rival, -closeness[seed, rival])[0]])
-        rivals = np.append(own, -1)[rivals]
         estimate, covariance = (
             np.zeros((len(rivals), 2 + DEPTH)),
             np.zeros((len(rivals), 2 + DEPTH, 2 + DEPTH)),
         )
-        estimate[:, 2:], covariance[:, 2:, 2:] = (
-            self._values[rivals],
-            fit.covariance[rivals[:, :, None], rivals[:, None, :]],
-        )
+        if len(own):
+            estimate[:, 2:] = self._values[own[rivals]]
+            covariance[:, 2:, 2:] = among[rivals[:, :, None], rivals[:, None, :]]
         estimate[: len(added)] += (loads @ step[:, :, None])[:, :, 0]
         covariance[: len(added)] += (loads / information[:, None, :]) @ loads.mT
         nothing = np.zeros(len(own))
         return _Seeds(
             np.vstack([added, np.full((len(own), 2), -1)]),
-            rivals,
+            np.append(own, -1)[rivals],
             estimate,
             covariance,
             np.r_[gain, nothing],
@@ -262,7 +284,7 @@ class Moves:
         values = np.r_[estimate[after], self._values[self._own]]
         kind, self._family = layout.kind[self._entry], layout.family[self._entry]
         self._likelihoods = size_likelihoods(
-            kind, values, np.r_[variance, fit.covariance[self._own, self._own]], units(fit, self._entry)
+            kind, values, np.r_[variance, fit.inverse.diagonal[self._own]], units(fit, self._entry)
         )
         self._offsets = penalty(kind, values) / 2
         self.rivals, self.gain, self.added_value = involved[:, 2:], gain[kept], estimate[:, 0]
@@ -321,7 +343,7 @@ class Moves:
     def flat(self) -> Mask:
         """The absent entries that could be a whole standard unit at no more deviance than chance gives."""
         flat = np.zeros(self.space.layout.size, bool)
-        flat[self.additions.candidates] = self.additions.from_data + 1 < BY_CHANCE
+        flat[self.additions.candidates] = self.additions.uninformed(BY_CHANCE - 1)
         return flat
 
     @cached_property

@@ -14,6 +14,12 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...study.design import Design
 from ...study.exogenous import ExogenousBasis, Role
+from .stacks import outer_mask
+
+# Layers share a base if none sets or rewires more than so many further variables, and if the matrices are
+# large enough for that to be the quicker way. The results are the same either way.
+MOST_DEPARTURES = 2
+FEWEST_TO_SHARE = 18
 
 
 class Subsets:
@@ -23,7 +29,9 @@ class Subsets:
         self.index = np.argsort(~members, axis=1, kind="stable")[:, : members.sum(1).max(initial=0)]
         valid = np.take_along_axis(members, self.index, 1)
         # Layers x size x N: the unit vector of each member, or zeros.
-        self.units = np.eye(members.shape[1])[self.index] * valid[:, :, None]
+        self.units = ((self.index[:, :, None] == np.arange(members.shape[1])) & valid[:, :, None]).astype(
+            float
+        )
         self.padding = np.eye(self.index.shape[1]) * ~valid[:, :, None]
 
     def __bool__(self) -> bool:
@@ -110,10 +118,6 @@ class Layers:
         return Subsets(self.rewired)
 
     @cached_property
-    def both_observed(self) -> Floats:
-        return (self.observed[:, :, None] & self.observed[:, None, :]).astype(float)
-
-    @cached_property
     def strays(self) -> Mask:
         """The layers whose covariance may differ at random from the undisturbed system's."""
         return np.any((self.cut & ~self.cut.all(0)) | self.rewired, 1)
@@ -122,6 +126,31 @@ class Layers:
     def free(self) -> Mask:
         """Layers x N: the variables whose usual equation the layer's covariance bears on."""
         return self.observed & ~self.rewired
+
+
+class Bases:
+    """The covariance matrices that are inverted in full: one that all layers share, or one for each.
+
+    Attributes
+    ----------
+    of_layer, cut, both_observed
+        Each layer's base; and per base, the variables that were set and the pairs that have readings.
+    further
+        The variables that each layer sets and its base does not.
+    differ
+        Whether any layer differs from its base.
+    """
+
+    def __init__(self, layers: Layers, shared: bool) -> None:
+        self.shared, self.of_layer = shared, np.arange(len(layers)) * (not shared)
+        self.cut = np.all(layers.cut, 0)[None] if shared else layers.cut
+        self.both_observed = outer_mask((~self.cut if shared else layers.observed).astype(float))
+        self.cut_sets, self.further = Subsets(self.cut), Subsets(layers.cut & ~self.cut)
+        self.differ = bool(self.further or layers.rewired_sets)
+
+    def sum(self, left: Floats, right: Floats) -> Floats:
+        """Per base, the sum over its layers of ``left @ right.T``."""
+        return np.tensordot(left, right, ([0, 2], [0, 2]))[None] if self.shared else left @ right.mT
 
 
 @dataclass(frozen=True)
@@ -214,6 +243,22 @@ class Observations:
     @property
     def n_variables(self) -> int:
         return self.design.n_variables
+
+    @cached_property
+    def bases(self) -> Bases:
+        """A shared base must be positive definite, so every pair must have been seen free together."""
+        layers = self.layers
+        varies = ~layers.cut.all(0)
+        return Bases(
+            layers,
+            bool(
+                self.n_variables >= FEWEST_TO_SHARE
+                and self.scatters.blur is None
+                and (layers.observed | layers.cut).all()
+                and (layers.cut & varies).sum(1).max() + layers.rewired.sum(1).max() <= MOST_DEPARTURES
+                and self.together[np.ix_(varies, varies)].all()
+            ),
+        )
 
     @cached_property
     def response_layer(self) -> Ints:

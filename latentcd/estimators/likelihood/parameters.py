@@ -81,6 +81,8 @@ class Layout:
     ----------
     masked_response, masked_variable, dosed_response
         The response and the reading that each mask offsets, and the response of each dose.
+    mask_slot
+        Which of its response's masks each one is.
     first, second
         The variables of each entry: effect and cause for an edge. An entry of one variable has it twice.
     family
@@ -97,6 +99,7 @@ class Layout:
         self.dosed_response = responses.exogenous[:, indicators].argmax(0) if len(indicators) else indicators
         at, self.masked_variable = np.nonzero((design.shifted & observations.scatters.observed)[experiments])
         self.masked_response = self.dosed_response[at]
+        self.mask_slot = np.arange(len(at)) - np.searchsorted(at, at)
         width = n + len(responses.owner) + 1
         self.n_variables = n
         self._shapes = [(n, width), (n, n), (n, MOST_FACTORS), (n,), (len(at),), (len(indicators),)]
@@ -162,7 +165,8 @@ class Vectors:
         u.edges[:] = u.covariances[:] = u.loadings[:] = w.slopes[:] = each[:, None]
         v.covariances[:], v.edges[:], v.loadings[:] = each, n + each, 2 * n + np.arange(MOST_FACTORS)
         u.noise[:] = v.noise[:] = self.first_unit + each
-        w.doses[:], w.masks[:] = n, n + 1 + layout.masked_variable
+        w.doses[:], w.masks[:] = n, n + 1 + layout.mask_slot
+        self.n_means = n + 2 + int(layout.mask_slot.max(initial=-1))
         self.weight = np.where((layout.kind == Kind.VARIANCE) | (layout.kind == Kind.NOISE), 0.5, 1.0)
         self.uv = np.column_stack([self.u, self.v])
 

@@ -153,9 +153,7 @@ class Evidence:
     def of(cls, fit: Fit, space: Space) -> "Evidence":
         layout, blocks, present = space.layout, fit.density.blocks, space.layout.blocks(fit.structure)
         kind, values = layout.kind[fit.entries], fit.values[fit.entries]
-        base = (
-            fit.remaining / 2 * (fit.remaining < 1) - fit.density.deviance / 2 - fit.log_det_information / 2
-        )
+        base = fit.remaining / 2 * (fit.remaining < 1) - fit.density.deviance / 2 - fit.inverse.log_det / 2
         # The shared response and its doses have the working prior for their own.
         own = (kind == Kind.RESPONSE) | (kind == Kind.DOSE)
         base += (np.log(STIFFNESS[kind[own]]) - penalty(kind[own], values[own])).sum() / 2 - 2 * np.log(
@@ -163,7 +161,7 @@ class Evidence:
         ).sum()
         at = space.switchable[fit.entries]
         likelihoods = size_likelihoods(
-            kind[at], values[at], fit.covariance.diagonal()[at], units(fit, fit.entries[at])
+            kind[at], values[at], fit.inverse.diagonal[at], units(fit, fit.entries[at])
         )
         loops = closing_edges(present.edges, abs(blocks.edges)).sum()
         presumed = (np.bincount(kind, minlength=len(Kind))[FLAWS] > 0).sum()

@@ -43,7 +43,7 @@ def relax(fit: Fit, space: Space, spread: Spread) -> Fit:
             break
     for count in range(ROUNDS):
         at = loose[fit.entries]
-        entries, variance = fit.entries[at], fit.covariance.diagonal()[at]
+        entries, variance = fit.entries[at], fit.inverse.diagonal[at]
         squares = np.maximum(fit.values[entries] ** 2, 1e-14)
         determined = np.maximum(1 - ridge[entries] * variance, 1e-6)
         # One step of EM comes first, as it is gentler than MacKay's update on links that stand in for each
@@ -55,7 +55,7 @@ def relax(fit: Fit, space: Space, spread: Spread) -> Fit:
         structure, values = fit.structure.copy(), fit.values.copy()
         structure[entries[idle]], values[entries[idle]] = False, 0
         fit = maximise(feasible(fit.likelihood, structure, values, ridge), steps=STEPS_PER_ROUND)
-    faint = fit.entries[loose[fit.entries] & (fit.values[fit.entries] ** 2 < fit.covariance.diagonal())]
+    faint = fit.entries[loose[fit.entries] & (fit.values[fit.entries] ** 2 < fit.inverse.diagonal)]
     structure, values = fit.structure.copy(), fit.values.copy()
     structure[faint], values[faint] = False, 0
     return feasible(fit.likelihood, structure, values)

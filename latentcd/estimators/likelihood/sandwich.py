@@ -15,18 +15,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from ...arrays import Floats, Ints
 from ...inference.sandwich import cluster_sums
 from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows
+from .density import Density
 from .dispersion import Dispersion
-from .information import Information
+from .information import Information, mean_vectors
+from .layer_products import layer_vectors
 from .scoring import Fit
+from .stacks import chunks
 
 # In each experiment the model's covariance counts for this many rows or clusters.
 MODEL_DF = 10.0
-ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 512
 
 
 def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Ints) -> Floats:
@@ -44,9 +48,15 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
     per_df = likelihood.counts / np.maximum(observations.layer_df, 1)
     from_rows = np.bincount(layers.of_experiment, share * observations.scatters.df) * per_df
     counts = likelihood.counts - from_rows * (1 - likelihood.counts * dispersion.straying * layers.strays)
-    of_response = share[observations.responses.experiment, None, None]
-    between = likelihood.precision @ dispersion.between(model) @ likelihood.precision
-    precision = (1 - of_response) * likelihood.precision + of_response * between
+    of_response, covariance = (
+        share[observations.responses.experiment, None, None],
+        dispersion.of_responses(model),
+    )
+    precision = (1 - of_response) * likelihood.precision
+    for at in chunks(len(precision) * bool(dispersion.components.any()), observations.n_variables**2):
+        precision[at] += (
+            of_response[at] * likelihood.precision[at] @ covariance.between(at) @ likelihood.precision[at]
+        )
     total = Information(model, np.maximum(counts, 0), precision).between(entries, entries)
     total[np.diag_indices(len(entries))] += fit.stiffness(entries)
 
@@ -55,65 +65,75 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
         share * correction * sources.sizes / np.maximum(sources.residual_df + bool(study.n_clusters), 1)
     )
     weights = per_df[layers.of_experiment] * (observations.scatters.df > 0) / dispersion.scales
-    vectors = likelihood.layout.vectors
     scores = _Scores(
         sources.bases,
         factors,
         weights,
         sources.sizes / sources.weights,
-        layers.of_experiment,
-        observations.scatters.scatter / sources.sizes[:, None, None],
-        model.precision @ fit.information.covariance_vectors(),
-        vectors.uv[entries],
-        vectors.weight[entries] * (vectors.u[entries] >= 0),
-        observations.responses.experiment,
+        sources.sizes,
         observations.responses.source - sources.start[observations.responses.experiment],
-        likelihood.precision @ fit.information.jacobian(entries),
+        model,
+        entries,
         study.n_clusters,
     )
     summed: Any = sum(parts[0] for parts in study.sum_rows(scores) if parts is not None)
-    return total + ((summed.T @ summed).toarray() if study.n_clusters else summed)
+    return total + ((summed.T @ summed).toarray() if study.n_clusters else summed + np.triu(summed, 1).T)
 
 
 @dataclass(frozen=True)
 class _Scores:
-    """A pass over the rows. It sums the outer products of their scores, or the scores by cluster.
+    """A pass over the rows. It sums their scores' outer products (the upper triangle), or scores by cluster.
 
-    The first five fields after `bases` have an item per experiment, and `vectors` holds P times the list of u
-    and v for each layer. `experiment`, `column` and `jacobian` (times C⁻¹) have an item per response.
+    The four fields after `bases` have an item per experiment. `column` holds each response's place in its
+    experiment's basis.
     """
 
     bases: Sequence[Basis]
     factors: Floats
     weights: Floats
     per_row: Floats
-    layer: Ints
-    mean_products: Floats
-    vectors: Floats
-    uv: Ints
-    halves: Floats
-    experiment: Ints
+    sizes: Floats
     column: Ints
-    jacobian: Floats
+    model: Density
+    entries: Ints
     n_clusters: int
 
     def __call__(self, k: int, rows: Rows) -> tuple[Any]:
-        basis, vectors, (u, v) = self.bases[k], self.vectors[self.layer[k]], self.uv.T
-        mean = (vectors.T @ self.mean_products[k] @ vectors)[u, v, None]
-        own, total = self.experiment == k, 0
-        jacobian = self.jacobian[own].reshape(-1, len(u)).T
+        model, basis, entries = self.model, self.bases[k], self.entries
+        total: Any = 0 if self.n_clusters else np.zeros((len(entries),) * 2, order="F")
+        observations, lists, n = model.observations, model.layout.vectors, model.layout.n_variables
+        layer, own = (
+            observations.layers.of_experiment[[k]],
+            np.flatnonzero(observations.responses.experiment == k),
+        )
+        spread, moving = np.flatnonzero(lists.u[entries] >= 0), np.flatnonzero(lists.w[entries] >= 0)
+        u, v = lists.uv[entries[spread]].T
+        precision = model.precision_in(layer)[0]
+        vectors = layer_vectors(model, layer)[0].T @ precision
+        vectors = np.vstack([vectors, precision][: 1 + (u >= lists.first_unit).any()])
+        halves = self.factors[k] * self.weights[k] * lists.weight[entries[spread], None]
+        # The first vector of every entry is a column of A or a unit vector.
+        firsts, place = np.unique(u, return_inverse=True)
+        mean = np.vecdot((vectors[firsts] @ observations.scatters.scatter[k])[place], vectors[v])[:, None]
+        means = mean_vectors(model, own).mT @ model.likelihood.precision[own]
+        multiples = model.regressors[np.ix_(own, model.layout.column[entries[moving]])] * self.factors[k]
         for start in range(0, len(rows.root), ROWS_AT_ONCE):
             part = Rows(*(None if each is None else each[start : start + ROWS_AT_ONCE] for each in rows))  # type: ignore[arg-type]
-            residuals = basis.residuals(part, len(vectors)).T * np.sqrt(self.per_row[k])
-            projected = vectors.T @ residuals
-            scores = projected[u] * projected[v] - mean * (part.root**2 * self.per_row[k])
-            scores *= self.weights[k] * self.halves[:, None]
-            columns = basis.columns(part)[:, self.column[own]].T
-            scores += jacobian @ (columns[:, None, :] * residuals).reshape(-1, len(part.root))
-            scores *= self.factors[k]
-            total += (
-                scores @ scores.T
-                if part.clusters is None
-                else cluster_sums(scores.T, part.clusters, self.n_clusters)
-            )
+            residuals = basis.residuals(part, n).T * np.sqrt(self.per_row[k])
+            projected, scores = vectors @ residuals, np.zeros((len(entries), len(part.root)))
+            products = projected[u]
+            products *= projected[v]
+            products -= mean * (part.root**2 * self.per_row[k] / self.sizes[k])
+            products *= halves
+            scores[spread] = products
+            for column, weighed, multiple in zip(
+                basis.columns(part).T[self.column[own]], means, multiples, strict=True
+            ):
+                products = (weighed @ (residuals * column))[lists.w[entries[moving]]]
+                products *= multiple[:, None]
+                scores[moving] += products
+            if part.clusters is not None:
+                total += cluster_sums(scores.T, part.clusters, self.n_clusters)
+            else:
+                total = blas.dsyrk(1.0, scores.T, 1.0, total, trans=True, overwrite_c=True)
         return (total,)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask
 from .density import Density, Likelihood
-from .information import Information, invert
+from .information import Information, Inverse
 from .parameters import Kind
 
 # The mean and the standard deviation of each kind's working prior, in standard units.
@@ -130,31 +130,43 @@ class Fit:
         return self.curvature(self.entries, self.entries)
 
     @cached_property
-    def _inverse(self) -> tuple[Floats, float]:
-        return invert(self._curvature)
+    def inverse(self) -> Inverse:
+        """That of the information of the structure's entries: their covariance, if the model is right."""
+        return Inverse(self._curvature)
 
-    def damped_covariance(self, damping: float) -> Floats:
-        """A new array: the inverse of the information, with `damping` added to its diagonal."""
-        return (
-            invert(self._curvature + damping * np.eye(len(self.entries)))[0]
-            if damping
-            else self.covariance.copy()
-        )
+    def damped_inverse(self, damping: float) -> Inverse:
+        return Inverse(self._curvature + damping * np.eye(len(self.entries))) if damping else self.inverse
 
-    @property
+    @cached_property
     def covariance(self) -> Floats:
-        """That of the structure's entries, if the model is right."""
-        return self._inverse[0]
-
-    @property
-    def log_det_information(self) -> float:
-        return self._inverse[1]
+        return self.inverse.among(slice(None))
 
     @cached_property
     def remaining(self) -> float:
         """The deviance that a further step is expected to save."""
         score = self.score(self.entries)
-        return float(score @ self.covariance @ score)
+        return float(score @ (self.inverse @ score))
+
+
+class _Secants:
+    """An inverse of the information, with the BFGS updates since it was computed."""
+
+    def __init__(self, inverse: Inverse) -> None:
+        self.inverse, self.updates = inverse, list[tuple[Floats, Floats]]()
+
+    def __matmul__(self, vector: Floats) -> Floats:
+        product = self.inverse @ vector
+        for step, half in self.updates:
+            product += step * (half @ vector) + half * (step @ vector)
+        return product
+
+    def update(self, step: Floats, change: Floats) -> None:
+        """Take in the fall in the score over a `step`, if that met positive curvature."""
+        if (curvature := step @ change) > 0:
+            expected = self @ change
+            self.updates.append(
+                (step, (step * (1 + change @ expected / curvature) / 2 - expected) / curvature)
+            )
 
 
 def feasible(likelihood: Likelihood, structure: Mask, values: Floats, ridge: Floats | None = None) -> Fit:
@@ -174,24 +186,25 @@ def feasible(likelihood: Likelihood, structure: Mask, values: Floats, ridge: Flo
 
 def maximise(
     fit: Fit,
-    covariance: Floats | None = None,
+    inverse: Inverse | None = None,
     tolerance: float = ROUGH,
     ceiling: float = np.inf,
     steps: int = MOST_STEPS,
 ) -> Fit:
     """Improve `fit` until a further step would save less than `tolerance`.
 
-    An approximate `covariance` of the estimates saves computing it for the first steps; it is overwritten.
+    An approximate `inverse` of the information saves computing it for the first steps.
     The fit is given up once it plainly cannot get its deviance below `ceiling`.
     """
     likelihood, entries = fit.likelihood, fit.entries
     slack = ROUNDING * likelihood.counts.sum() * likelihood.layout.n_variables
     score, age, damping = fit.score(entries), 1, 0.0
+    covariance = _Secants(inverse) if inverse else None
     for _ in range(steps):
         if covariance is None or age >= STEPS_PER_REFRESH:
             damping = damping / 10 * (damping > LEAST_DAMPING)
-            covariance, age = fit.damped_covariance(damping), 0
-        gain = score @ covariance @ score
+            covariance, age = _Secants(fit.damped_inverse(damping)), 0
+        gain = score @ (covariance @ score)
         if (gain < tolerance and (not damping or tolerance >= ROUGH)) or (
             not damping and fit.deviance - 3 * gain > ceiling
         ):
@@ -203,23 +216,14 @@ def maximise(
                 break
             if tries % 2:
                 damping = max(damping * 10, LEAST_DAMPING * (age == 0))
-                covariance, age = fit.damped_covariance(damping), 0
+                covariance, age = _Secants(fit.damped_inverse(damping)), 0
         else:
             break
         assert trial is not None
         change, score, age = score, trial.score(entries), age + 1 + tries % 2
-        _secant_update(covariance, (trial.values - fit.values)[entries], change - score)
+        covariance.update((trial.values - fit.values)[entries], change - score)
         fit = trial
     return fit
-
-
-def _secant_update(covariance: Floats, step: Floats, change: Floats) -> None:
-    """The BFGS update, in place, if the step met positive curvature."""
-    curvature = step @ change
-    if curvature > 0:
-        expected = covariance @ change
-        half = (step * (1 + change @ expected / curvature) / 2 - expected) / curvature
-        covariance += np.array([step, half]).T @ np.array([half, step])
 
 
 def refit(fit: Fit, structure: Mask, ceiling: float = np.inf) -> Fit:
@@ -227,13 +231,13 @@ def refit(fit: Fit, structure: Mask, ceiling: float = np.inf) -> Fit:
     entries = np.flatnonzero(structure)
     dropped = np.flatnonzero(fit.structure & ~structure)
     curvature = fit.curvature(entries, np.concatenate([entries, dropped]))
-    covariance = invert(curvature[:, : len(entries)])[0]
-    step = covariance @ (fit.score(entries) + curvature[:, len(entries) :] @ fit.values[dropped])
+    inverse = Inverse(curvature[:, : len(entries)])
+    step = inverse @ (fit.score(entries) + curvature[:, len(entries) :] @ fit.values[dropped])
     if abs(step[fit.likelihood.layout.kind[entries] == Kind.EDGE]).max(initial=0) > TRUSTED:
         values = fit.values * (structure | ~fit.structure)
         return maximise(feasible(fit.likelihood, structure, values))
     return maximise(
-        feasible(fit.likelihood, structure, _stepped(fit, structure, step)), covariance, ceiling=ceiling
+        feasible(fit.likelihood, structure, _stepped(fit, structure, step)), inverse, ceiling=ceiling
     )
 
 

@@ -59,6 +59,8 @@ class Search:
         self.visited: dict[bytes, Visited] = {}
         self.settled = False
         self._moves: Moves | None = None
+        # The values at which the dispersion was last found to stand, and whether only τ and κ were checked.
+        self._weighed: tuple[Floats | None, bool] = None, False
         self._proposed: dict[object, Mask] = {}
 
     @property
@@ -141,7 +143,10 @@ class Search:
     def _reweigh(self, comparable: bool) -> bool:
         before = self.dispersion
         for _ in range(MOST_TURNS // 2):
+            if self._weighed[0] is self.fit.values and self._weighed[1] <= comparable:
+                break
             if (updated := self.dispersion.updated(self.fit, comparable)).resembles(self.dispersion):
+                self._weighed = self.fit.values, comparable
                 break
             self.dispersion = updated
             self.refresh()

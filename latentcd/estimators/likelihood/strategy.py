@@ -154,7 +154,7 @@ def _without_loops(search: Search) -> Search:
     """Break the loops for good. They are allowed on the way, where they let an edge turn round."""
     fit, layout = search.fit, search.space.layout
     strength, structure = np.full(layout.size, np.inf), fit.structure.copy()
-    strength[fit.entries] = fit.values[fit.entries] ** 2 / fit.covariance.diagonal()
+    strength[fit.entries] = fit.values[fit.entries] ** 2 / fit.inverse.diagonal
     strength[search.space.required] = np.inf
     edges = layout.blocks(structure).edges
     edges &= ~closing_edges(edges, layout.blocks(strength).edges)
