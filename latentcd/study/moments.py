@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -115,16 +115,20 @@ class Block:
 Summand = Callable[[int, Rows], tuple[Any, ...]]
 
 
+class Pass(Protocol):
+    def __call__(self, summand: Summand, pooled: bool = False) -> list[tuple[Any, ...] | None]: ...
+
+
 @dataclass(frozen=True)
 class _PartialPass:
     """A pass over the `kept` experiments, which renumbers them and their `clusters` and rescales rows."""
 
-    whole: Callable[[Summand], list[tuple[Any, ...] | None]]
+    whole: Pass
     kept: Ints
     root: float
     clusters: Ints
 
-    def __call__(self, summand: Summand) -> list[tuple[Any, ...] | None]:
+    def __call__(self, summand: Summand, pooled: bool = False) -> list[tuple[Any, ...] | None]:
         places, root, present = {k: at for at, k in enumerate(self.kept.tolist())}, self.root, self.clusters
 
         def renumbered(k: int, rows: Rows) -> tuple[Any, ...]:
@@ -133,8 +137,8 @@ class _PartialPass:
             clusters = None if rows.clusters is None else np.searchsorted(present, rows.clusters)
             return summand(places[k], Rows(rows.values * root, rows.root * root, clusters))
 
-        sums = self.whole(renumbered)
-        return [sums[k] for k in places]
+        sums = self.whole(renumbered, pooled)
+        return sums if pooled else [sums[k] for k in places]
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,8 @@ class Study:
     sum_rows
         A pass over the rows, wherever they are kept. It calls ``summand(k, rows)`` on each chunk of each
         experiment k and adds up the tuples of arrays that this returns. It gives one tuple per experiment,
-        and None for one without rows. The summand may be sent to another process.
+        and None for one without rows; or, if ``pooled``, one for all. The summand may be sent to another
+        process.
     part_of
         Where experiments were dropped by `without`, the number that each of the others had at first.
     ways
@@ -174,7 +179,7 @@ class Study:
     weighted: bool
     n_clusters: int
     has_rows: Mask
-    sum_rows: Callable[[Summand], list[tuple[Any, ...] | None]]
+    sum_rows: Pass
     part_of: Ints | None = None
     ways: Ints | None = None
     lags: int | None = None

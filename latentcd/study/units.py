@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,7 @@ class RowPass:
     unread: list[Any]
     reading: Reading
 
-    def __call__(self, summand: Summand) -> list[tuple[Any, ...] | None]:
+    def __call__(self, summand: Summand, pooled: bool = False) -> list[tuple[Any, ...] | None]:
         reading = self.reading
 
         def work(k: int, frame: pd.DataFrame) -> tuple[Any, ...]:
@@ -57,6 +59,9 @@ class RowPass:
         totals: list[tuple[Any, ...] | None] = [None] * len(self.unread)
         if len(self.kept) < len(totals):
             totals = fold(self.unread, reading.used(), work, add_each)
+        if pooled:
+            sums = filter(None, chain(totals, (summand(k, rows) for k, rows in self.kept.items())))
+            return [reduce(add_each, sums, next(sums, ())) or None]
         for k, rows in self.kept.items():
             totals[k] = summand(k, rows)
         return totals

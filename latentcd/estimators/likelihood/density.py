@@ -80,9 +80,9 @@ class Density(Model):
             inner = self.directions.mT @ weighed + rewired.padding
             per_row -= np.linalg.slogdet(inner)[1]
             # The best equations for the rewired targets.
-            weighed = self.further.transposed(weighed @ np.linalg.inv(inner))
-            noise = self.further.units.mT @ (self.lost_noise[..., None] * (self.further.units @ weighed))
-            self.lost = np.concatenate([self.lost, self.sigma @ weighed - noise], 2)
+            best = self.further.transposed(weighed @ np.linalg.inv(inner))
+            noise = self.further.units.mT @ (self.lost_noise[..., None] * (self.further.units @ best))
+            self.lost = np.concatenate([self.lost, self.sigma @ best - noise], 2)
             self.along = np.concatenate([self.along, self.directions], 2)
         self.weighed_residuals = (likelihood.precision @ self.residuals[..., None])[..., 0]
         self.deviance = float(
@@ -111,8 +111,8 @@ class Density(Model):
         if bases.differ:
             counts = self.likelihood.counts[:, None, None]
             half = self.precision @ self._seen - (self.left @ (self.right.mT @ self._seen) + self.right) / 2
-            half = bases.sum(counts * half, self.left)
-            misfit -= half + half.mT
+            departed = bases.sum(counts * half, self.left)
+            misfit -= departed + departed.mT
             # What the misfit of each layer makes of the vectors that differ from its base's.
             units, rank = self.further.units, self.lost.shape[2]
             weighed = self.weigh(np.concatenate([self.lost, units.mT], 2))

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ...arrays import Floats, Ints, Mask
-from ...inference.sandwich import cluster_sums
+from ...inference.clusters import Clusters, cluster_sums
 from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows
 from .observations import Scatters
@@ -42,17 +43,17 @@ def design_effects(sources: ExogenousBasis, scatters: Scatters) -> DesignEffects
         _Products(sources.bases, scatters.observed, whitener, first, second, study.n_clusters)
     )
     robust, normal = np.zeros((2, 3))
+    clusters = Clusters(study) if study.n_clusters else None
     for k, parts in enumerate(sums):
-        units = study.cluster_counts[k] if study.n_clusters else sources.sizes[k]
+        units = study.cluster_counts[k] if clusters else sources.sizes[k]
         if parts is None or min(units, sources.residual_df[k]) < 2:
             continue
         rows, squares, totals, *scores = parts
         mean = totals / rows
-        if study.n_clusters:
+        if clusters:
             products, members, responses = scores
-            present = np.unique(members.nonzero()[0])
-            varied = ((products[present].toarray() - members[present].toarray() * mean) ** 2).sum(0)
-            moved = responses.power(2).sum()
+            varied = clusters.squares(products - members @ csr_array(mean[None]))
+            moved = clusters.squares(responses).sum()
         else:
             varied, moved = squares - rows * mean**2, scores[0]
         variance, typical = mean[:n], mean[:n].mean() or 1

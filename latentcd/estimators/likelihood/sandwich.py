@@ -18,7 +18,8 @@ import numpy as np
 from scipy.linalg import blas
 
 from ...arrays import Floats, Ints
-from ...inference.sandwich import cluster_sums
+from ...inference.clusters import Clusters, cluster_sums
+from ...inference.sandwich import cluster_factor
 from ...study.exogenous import Basis, ExogenousBasis
 from ...study.moments import Rows
 from .density import Density
@@ -37,9 +38,8 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
     """The covariance of the scores of `entries`, with the working prior's."""
     study, likelihood, model = sources.study, fit.likelihood, fit.density
     observations, layers = likelihood.observations, likelihood.observations.layers
-    units = (
-        np.minimum(study.cluster_counts - 1, sources.residual_df) if study.n_clusters else sources.residual_df
-    )
+    clusters = Clusters(study) if study.n_clusters else None
+    units = np.clip(clusters.df(clusters.units), 0, sources.residual_df) if clusters else sources.residual_df
     units = units * study.has_rows * (study.cov_type != "classical")
     share = units / (units + MODEL_DF)
     if not share.any():
@@ -60,10 +60,9 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
     total = Information(model, np.maximum(counts, 0), precision).between(entries, entries)
     total[np.diag_indices(len(entries))] += fit.stiffness(entries)
 
-    correction = study.cluster_counts / np.maximum(study.cluster_counts - 1, 1) if study.n_clusters else 1
-    factors = np.sqrt(
-        share * correction * sources.sizes / np.maximum(sources.residual_df + bool(study.n_clusters), 1)
-    )
+    spare = np.maximum(sources.residual_df + study.nested_df, 1)
+    correction = cluster_factor(sources.sizes, study.cluster_counts) if clusters else 1
+    factors = np.sqrt(share * correction * sources.sizes / spare)
     weights = per_df[layers.of_experiment] * (observations.scatters.df > 0) / dispersion.scales
     scores = _Scores(
         sources.bases,
@@ -76,8 +75,8 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
         entries,
         study.n_clusters,
     )
-    summed: Any = sum(parts[0] for parts in study.sum_rows(scores) if parts is not None)
-    return total + ((summed.T @ summed).toarray() if study.n_clusters else summed + np.triu(summed, 1).T)
+    summed: Any = sum(parts[0] for parts in study.sum_rows(scores, pooled=True) if parts)
+    return total + (clusters.products(summed) if clusters else summed + np.triu(summed, 1).T)
 
 
 @dataclass(frozen=True)
