@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from ..results.result import Result
     from ..study.loaded import LoadedStudy
 
-TABLES = ("edges", "confounders", "undetermined", "checks", "total_only", "reliability")
-# Only the likelihood gives these.
-JOINT_TABLES = ("targets", "links", "outliers")
-# These have a row for every pair. At 1,000 variables they, and result.json, take 500 MB.
-PAIR_TABLES = ("total_effects", "tests")
-MOST_FOR_ALL_PAIRS = 150
+# The tables of ``--out`` and ``--json``. Not every result has them all.
+TABLES = (
+    "edges", "confounders", "undetermined", "checks", "total_only", "reliability", "total_effects", "tests",
+    "targets", "links", "outliers", "responses", "perturbations",
+)  # fmt: skip
+FILES = ("report.html", "graph.png", *(f"{table}.csv" for table in TABLES), "result.json")
 
 
 @click.command(cls=GroupedHelp, short_help="Find the direct effects and hidden causes in a study.")
@@ -31,7 +31,7 @@ MOST_FOR_ALL_PAIRS = 150
 @click.option(
     "--all-pairs",
     is_flag=True,
-    help=f"Give the total effects, the tests and result.json past {MOST_FOR_ALL_PAIRS} variables too.",
+    help="Give every pair in the tables and result.json of a large study too, and not only the findings.",
 )
 def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: bool, **fitting: Any) -> None:
     """Find the direct effects among a study's variables, and the pairs that share a hidden cause.
@@ -58,35 +58,53 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
     from tqdm import tqdm
 
     from .. import discovery
+    from ..results.screen_guides import is_large
+    from ..results.storage import as_json as as_json_file
 
-    all_pairs = all_pairs or len(study.variables) <= MOST_FOR_ALL_PAIRS
-    tables = (*TABLES, *(PAIR_TABLES if all_pairs else ()))
     if out is not None:
-        check_folder(out, _writers((*tables, *JOINT_TABLES), all_pairs), inputs=study.inputs)
+        check_folder(out, FILES, inputs=study.inputs)
     result = discovery.discover(study, progress=on_terminal(), **fitting)
-    if result.estimate.posterior is not None:
-        tables += JOINT_TABLES
+    all_pairs = all_pairs or not is_large(result)
+    tables = _tables(result, all_pairs)
     if out is not None:
-        writers = _writers(tables, all_pairs)
+        writers: dict[str, Callable[[], Any]] = {
+            "report.html": lambda: _report(result),
+            "graph.png": lambda: _picture(result),
+        }
+        writers |= {f"{name}.csv": make for name, make in tables.items()}
+        writers["result.json"] = lambda: as_json_file(result, all_pairs=all_pairs)
         shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
-        write_folder(out, {name: write(result) for name, write in shown}, inputs=study.inputs)
+        write_folder(out, {name: write() for name, write in shown}, inputs=study.inputs)
     if not all_pairs and (out or as_json):
-        click.echo("The total effects, tests and result.json are large, and need --all-pairs.", err=True)
+        click.echo(
+            "This study is large, so the tables hold its findings. --all-pairs gives every pair.", err=True
+        )
     if as_json:
-        print_json({**_overview(result), **{table: _table(table, result) for table in tables}})
+        print_json({**_overview(result), **{name: make() for name, make in tables.items()}})
     else:
         click.echo(result.summary())
 
 
-def _writers(tables: tuple[str, ...], saved: bool) -> dict[str, Callable[["Result"], Any]]:
-    """How to make each file of ``--out``."""
-    writers: dict[str, Callable[[Result], Any]] = {"report.html": _report, "graph.png": _picture}
-    writers |= {f"{table}.csv": partial(_table, table) for table in tables}
-    return writers | ({"result.json": _saved} if saved else {})
-
-
-def _table(name: str, result: "Result") -> Any:
-    return result.reliability.reset_index() if name == "reliability" else getattr(result, name)
+def _tables(result: "Result", all_pairs: bool) -> dict[str, Callable[[], Any]]:
+    """How to make each table that this result has. Without `all_pairs`, none has a row for every pair."""
+    makers = {name: partial(getattr, result, name) for name in TABLES}
+    tables: dict[str, Callable[[], Any]] = {**makers, "reliability": result.reliability.reset_index}
+    if not all_pairs:
+        tables |= {
+            "undetermined": lambda: result.gaps,
+            "total_effects": lambda: result.total_found,
+            "links": result.likely_links,
+        }
+    posterior, responses = result.estimate.posterior is not None, result.details.responses is not None
+    present = {
+        "tests": all_pairs,
+        "targets": posterior,
+        "links": posterior,
+        "outliers": result.method == "joint",
+        "responses": responses,
+        "perturbations": responses,
+    }
+    return {name: make for name, make in tables.items() if present.get(name, True)}
 
 
 def _overview(result: "Result") -> dict[str, Any]:
@@ -94,6 +112,7 @@ def _overview(result: "Result") -> dict[str, Any]:
         "method": result.method,
         "alpha": result.setup.alpha,
         "variables": result.variables,
+        "readouts": result.readouts,
         "tiers": result.tiers,
         "experiments": [vars(sample) for sample in result.setup.labels.experiments],
         "notes": [*result.estimate.notes, *result.setup.notes],
@@ -104,12 +123,6 @@ def _report(result: "Result") -> str:
     from ..results.report import as_html
 
     return as_html(result)
-
-
-def _saved(result: "Result") -> str:
-    from ..results.storage import as_json
-
-    return as_json(result)
 
 
 def _picture(result: "Result") -> bytes:

@@ -24,7 +24,8 @@ class StoredDetails:
     """The details as plain values, which need the data no more.
 
     `covariances` holds what each confounder test sets out to explain: the pair's covariance, given the
-    controls and all that was set, in the experiments that leave both free.
+    controls and all that was set, in the experiments that leave both free. Without `all_pairs`, only the
+    numbers of the findings were saved.
     """
 
     totals: Tests
@@ -34,6 +35,7 @@ class StoredDetails:
     reference: Reference
     responses: Responses | None = None
     readouts: ReadoutDetails | None = None
+    all_pairs: bool = True
 
     def stored(self) -> "StoredDetails":
         return self
@@ -50,6 +52,7 @@ class Details:
     joint: JointFit | None = None
     responses = None
     readouts = None
+    all_pairs = True
 
     @cached_property
     def totals(self) -> Tests:

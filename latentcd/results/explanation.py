@@ -121,7 +121,7 @@ def _confounder(result: "Result", a: int, b: int) -> list[str]:
 
 def _probabilities(result: "Result", a: int, b: int) -> list[str]:
     estimate, first, second = result.estimate, result.variables[a], result.variables[b]
-    if estimate.posterior is None:
+    if estimate.posterior is None or np.isnan(estimate.posterior.linked[a, b]):
         return []
     edges, confounders = estimate.evidence["probability"]
     ways = "".join(

@@ -29,17 +29,6 @@ class Findings(Protocol):
 
 
 @dataclass(frozen=True)
-class Tables:
-    """`Findings` that are given directly."""
-
-    variables: Sequence[Name]
-    tiers: Sequence[Sequence[Name]]
-    edges: pd.DataFrame
-    confounders: pd.DataFrame
-    undetermined: pd.DataFrame
-
-
-@dataclass(frozen=True)
 class Extras:
     """What `Findings` may hold beyond their tables, as the attribute ``extras``. Numbers are in data units.
 
@@ -69,6 +58,18 @@ class Extras:
     readouts: Sequence[Name] = ()
     untested: Sequence[Name] = ()
     factors_apart: bool = False
+
+
+@dataclass(frozen=True)
+class Tables:
+    """`Findings` that are given directly."""
+
+    variables: Sequence[Name]
+    tiers: Sequence[Sequence[Name]]
+    edges: pd.DataFrame
+    confounders: pd.DataFrame
+    undetermined: pd.DataFrame
+    extras: Extras = field(default_factory=Extras)
 
 
 def extras_of(findings: Findings) -> Extras:

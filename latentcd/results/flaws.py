@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats
 from ..estimators.estimate import Flaws, Posterior, Target
 from ..study.labels import Labels
 from ..study.names import listed
@@ -22,10 +23,11 @@ NONE_FOUND = (
 
 
 class Flaw(NamedTuple):
-    """A few words for a caption, and the whole sentence."""
+    """A few words for a caption, and the whole sentence. A screen tells those `of_guides` apart."""
 
     brief: str
     sentence: str
+    of_guides: bool = False
 
 
 def describe_flaws(result: "Result") -> list[Flaw]:
@@ -34,9 +36,9 @@ def describe_flaws(result: "Result") -> list[Flaw]:
     if posterior is None:
         return list(_cells(setup.labels))
     return [
-        *_interventions(posterior.targets, setup),
+        *_interventions(result.all_targets, result.whole_setup),
         *_experiments(posterior.flaws, setup),
-        *_readings(posterior, setup),
+        *_readings(posterior, result.reliability.to_numpy(), result.whole_setup),
         *_cells(setup.labels),
     ]
 
@@ -63,6 +65,7 @@ def _interventions(targets: list[Target], setup: Setup) -> Iterator[Flaw]:
         yield Flaw(
             counted(len(hits), "off-target hit"),
             f"Off-target hits: {places(hits, sized=True)} moved directly, without being named as a target.",
+            of_guides=True,
         )
     if unknown.any():
         hits = [target for target in unnamed if unknown[target.experiment]]
@@ -77,12 +80,14 @@ def _interventions(targets: list[Target], setup: Setup) -> Iterator[Flaw]:
         yield Flaw(
             counted(len(failed), "failed intervention"),
             f"Failed interventions: {places(failed)} did not detectably move.",
+            of_guides=True,
         )
     if masked := [target for target in targets if target.masked]:
         yield Flaw(
             counted(len(masked), "masked intervention"),
             f"Masked interventions: the reading of {places(masked)} does not show the change that its "
             "effects show.",
+            of_guides=True,
         )
 
 
@@ -123,8 +128,8 @@ def _experiments(flaws: Flaws, setup: Setup) -> Iterator[Flaw]:
             )
 
 
-def _readings(posterior: Posterior, setup: Setup) -> Iterator[Flaw]:
-    names, shares = setup.labels.variables, posterior.flaws.reliability
+def _readings(posterior: Posterior, shares: Floats, setup: Setup) -> Iterator[Flaw]:
+    names = setup.labels.variables
     stated = dict(setup.knowledge.reliability)
     if noisy := sorted(np.flatnonzero(shares < 1), key=lambda i: shares[i]):
         each = (f"{shares[i]:.2f} for {names[i]!r}{' (as stated)' * (names[i] in stated)}" for i in noisy)

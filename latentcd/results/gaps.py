@@ -33,6 +33,11 @@ class _Group(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+def stacked(blocks: Sequence[Block], kind: str, part: str = "status") -> Ints:
+    """One array of the tests of ``"edges"`` or ``"confounders"``, with a row for every variable."""
+    return np.vstack([getattr(getattr(block, kind), part) for block in blocks])
+
+
 def count_undetermined(blocks: Sequence[Block]) -> tuple[int, int]:
     """The numbers of undetermined edges and confounders, without the pairs of two readouts."""
     edges = sum(int(block.edges.undetermined.sum()) for block in blocks)
@@ -74,8 +79,7 @@ def _sentence(status: Status, subjects: Sequence[Name]) -> str:
 
 
 def _groups(blocks: Sequence[Block]) -> list[_Group]:
-    edges = np.vstack([block.edges.status for block in blocks])
-    pairs = np.vstack([block.confounders.status for block in blocks])
+    edges, pairs = stacked(blocks, "edges"), stacked(blocks, "confounders")
     present = {code for table in (edges, pairs) for code in np.unique(table[table >= Status.NEVER_FREE])}
     return [
         group
@@ -104,7 +108,7 @@ def _pair_groups(pairs: Ints, blocks: Sequence[Block], status: Status) -> Iterat
         count, causes = marked.shape
         shares = marked.sum(1) / causes
         shares[:causes] = (marked.sum(0) + marked[:causes].sum(1)) / count
-        blame = np.vstack([block.confounders.blame for block in blocks])
+        blame = stacked(blocks, "confounders", "blame")
         to_row = (blame == np.arange(count)[:, None]) | (
             (blame != np.arange(causes)) & (shares[:, None] > shares[:causes])
         )

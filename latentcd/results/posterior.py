@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ..estimators.estimate import Estimate, Posterior
+from ..estimators.estimate import Estimate, Posterior, Target
 from .setup import Setup
 from .tables import names_at
 
+# From this probability on, a pair is worth listing as perhaps linked.
+LIKELY = 0.1
 INSTEAD = {
     "targets": "The table `diagnostics` says how strongly this method's causes were moved.",
     "links": "The table `tests` has this method's evidence on each pair.",
@@ -28,10 +30,10 @@ def require_posterior(estimate: Estimate, setup: Setup, table: str) -> Posterior
     )
 
 
-def targets_table(estimate: Estimate, setup: Setup) -> pd.DataFrame:
+def targets_table(found: list[Target], setup: Setup) -> pd.DataFrame:
     """By experiment, with its named targets first."""
     targets = sorted(
-        require_posterior(estimate, setup, "targets").targets,
+        found,
         key=lambda target: (target.experiment, not target.named, target.variable),
     )
 
@@ -59,7 +61,7 @@ def links_table(estimate: Estimate, setup: Setup, least: float = 0) -> pd.DataFr
     """The pairs that are linked with at least this probability, the likeliest first."""
     linked = require_posterior(estimate, setup, "links").linked
     edges, confounders = estimate.evidence["probability"]
-    pairs = np.array(np.nonzero(np.triu(~(linked < least), 1)))
+    pairs = np.array(np.nonzero(np.triu(np.nan_to_num(linked) >= least, 1)))
     first, second = pairs[:, np.argsort(-linked[tuple(pairs)], kind="stable")]
     return pd.DataFrame(
         {

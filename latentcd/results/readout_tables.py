@@ -10,6 +10,7 @@ from ..arrays import Ints, Mask
 from ..designs.reasons import undetermined_table
 from ..estimators.estimate import Tests
 from . import tables
+from .gaps import stacked
 from .posterior import links_table
 
 if TYPE_CHECKING:
@@ -49,12 +50,11 @@ def confounders(result: "ScreenResult") -> pd.DataFrame:
 
 
 def undetermined(result: "ScreenResult") -> pd.DataFrame:
-    stacked = (
-        np.vstack([getattr(getattr(block, kind), part) for block in result.blocks])
+    edges, edge_blame, pairs, pair_blame = (
+        stacked(result.blocks, kind, part)
         for kind in ("edges", "confounders")
         for part in ("status", "blame")
     )
-    edges, edge_blame, pairs, pair_blame = stacked
     return undetermined_table(edges, edge_blame, pairs, pair_blame, result.variables)
 
 
@@ -63,7 +63,7 @@ def links(result: "ScreenResult", least: float) -> pd.DataFrame:
     table, block, setup = links_table(result.estimate, result.setup, least), result.block, result.whole_setup
     if block is None:
         return table
-    at = readouts, causes = np.nonzero(block.linked >= least)
+    at = readouts, causes = np.nonzero(np.nan_to_num(block.linked) >= least)
     below = pd.DataFrame(
         {
             "var1": tables.names_at(setup, causes),
@@ -101,5 +101,6 @@ def _by_cause(above: Mask, below: Mask) -> Ints:
 
 def _merged(above: pd.DataFrame, below: pd.DataFrame, keys: np.ndarray) -> pd.DataFrame:
     """The rows of both, in the stable order of their `keys`."""
-    both = pd.concat([part for part in (above, below) if len(part)] or [above], ignore_index=True)
+    parts = [part.astype(dict.fromkeys(part.select_dtypes("float32"), float)) for part in (above, below)]
+    both = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     return both.take(np.argsort(keys, kind="stable")).reset_index(drop=True)

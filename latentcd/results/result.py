@@ -12,7 +12,8 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from ..assessment.diagnostics import MOST_COEFFICIENTS
 from ..designs.reasons import reason, undetermined_table
-from ..estimators.estimate import Estimate, Status, Tests
+from ..estimators.estimate import Estimate, Status, Target, Tests
+from ..estimators.screen.findings import Responses
 from ..graphs.order import reduction, tiers
 from ..study.names import Name, Names, suggestion
 from . import tables
@@ -27,10 +28,18 @@ from .gaps import Block, count_undetermined, gaps_table
 from .hidden import HiddenCauses, hidden_causes
 from .next_step import NextExperiment, next_experiment
 from .paths import paths_table
-from .posterior import links_table, outliers_table, reliability_series, targets_table
+from .posterior import (
+    LIKELY,
+    links_table,
+    outliers_table,
+    reliability_series,
+    require_posterior,
+    targets_table,
+)
 from .prose import Text, counted
 from .readouts import not_tested
 from .responses import responses_table
+from .screen_guides import perturbations_table
 from .setup import Setup
 from .storage import as_json
 from .summary import Summary, summarise
@@ -85,6 +94,11 @@ class Result(GraphExports):
         return [Block(0, self.estimate.edges, self.estimate.confounders)]
 
     @cached_property
+    def all_targets(self) -> list[Target]:
+        """What is behind `targets`, with the variables numbered as in `variables`."""
+        return require_posterior(self.estimate, self.setup, "targets").targets
+
+    @cached_property
     def n_undetermined(self) -> tuple[int, int]:
         """The numbers of edges and of confounders in `undetermined`."""
         return count_undetermined(self.blocks)
@@ -134,6 +148,7 @@ class Result(GraphExports):
     @cached_property
     def total_effects(self) -> pd.DataFrame:
         """Every identified total effect, significant or not, in the columns of `edges` but `basis`."""
+        self.require_all_pairs("`total_effects`")
         return tables.effects_table(self.totals, self.setup, ~np.isnan(self.totals.estimate))
 
     @cached_property
@@ -156,7 +171,7 @@ class Result(GraphExports):
         was found to be moved directly. `masked` marks a target whose own reading does not show the change
         that its effects show. Only ``method="joint"`` gives this table.
         """
-        return targets_table(self.estimate, self.setup)
+        return targets_table(self.all_targets, self.whole_setup)
 
     @cached_property
     def responses(self) -> pd.DataFrame:
@@ -164,12 +179,26 @@ class Result(GraphExports):
 
         There is a row for each significant change of a mean from the baseline. Replicates are pooled.
         """
+        return responses_table(self.require_responses(), self.whole_setup)
+
+    @cached_property
+    def perturbations(self) -> pd.DataFrame:
+        """A row for each: perturbation, targets, experiments, worked, rows, raised, lowered, largest.
+
+        `worked` counts its `experiments` that detectably moved their targets, and is missing where those were
+        not tested one by one. `raised` and `lowered` count its `responses` apart from the targets' own, and
+        `largest` names the three largest in standard deviations.
+        """
+        return perturbations_table(self, self.require_responses())
+
+    def require_responses(self) -> Responses:
+        """What is behind `responses`, as standardised arrays."""
         if self.details.responses is None:
             raise ValueError(
                 "This result has no `responses`. They need a baseline and experiments that clamp or shift "
                 "something, and earlier releases did not save them."
             )
-        return responses_table(self.details.responses, self.whole_setup)
+        return self.details.responses
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -177,10 +206,12 @@ class Result(GraphExports):
 
         Only ``method="joint"`` gives this table.
         """
-        return links_table(self.estimate, self.setup)
+        return self.likely_links(0)
 
-    def likely_links(self, least: float = 0.1) -> pd.DataFrame:
+    def likely_links(self, least: float = LIKELY) -> pd.DataFrame:
         """The rows of `links` in which `linked` is at least `least`."""
+        if least < LIKELY:
+            self.require_all_pairs("`links`")
         return links_table(self.estimate, self.setup, least)
 
     @cached_property
@@ -208,6 +239,7 @@ class Result(GraphExports):
     @cached_property
     def tests(self) -> pd.DataFrame:
         """A row per decision, in the order made: what was observed, what is explained, and the difference."""
+        self.require_all_pairs("`tests`")
         return tables.tests_table(self.estimate, self.setup, self.slopes, self.details.covariances)
 
     @cached_property
@@ -265,6 +297,8 @@ class Result(GraphExports):
         if Status.NEVER_FREE <= status < Status.WEAK or status == Status.LOOP:
             why = reason(edges.status, edges.blame, j, i, self.variables)
             raise ValueError(f"The direct effect of {cause!r} on {effect!r} is undetermined: {why}.")
+        if np.isnan(edges.estimate[j, i]):
+            self.require_all_pairs(f"The direct effect of {cause!r} on {effect!r} ({verdict})")
         unit = self.setup.effect_unit(j, i)
         accepted = ConfidenceSet(tables.confidence_set(edges, self.setup, j, i))
         return Effect(
@@ -290,6 +324,7 @@ class Result(GraphExports):
         were found are ``"directed"``, or go by a ``"common cause"`` or a ``"confounder"``. One row of kind
         ``"rest"`` holds all else: smaller paths, feedback, and links that are undetected or undetermined.
         """
+        self.require_all_pairs("`paths`")
         return paths_table(self, *self.pair(a, b), most)
 
     def explain(self, a: Name, b: Name) -> Text:
@@ -302,6 +337,7 @@ class Result(GraphExports):
 
     def hidden_causes(self) -> HiddenCauses:
         """The fitted factors, and as few further hidden causes as explain the confounded pairs."""
+        self.require_all_pairs("`hidden_causes`")
         setup = self.setup
         return hidden_causes(self.estimate, self.variables, setup.scale, setup.alpha, setup.factors_apart)
 
@@ -317,6 +353,7 @@ class Result(GraphExports):
         """
         from .prediction import predict
 
+        self.require_all_pairs("`predict`")
         return predict(self, do)
 
     def to_semopy(self, *, undetermined: bool = True, standardised: bool = True) -> "semopy.Model":
@@ -363,8 +400,9 @@ class Result(GraphExports):
         Parameters
         ----------
         kind
-            ``"auto"`` is the ``"graph"``, or the ``"heatmap"`` if that is too large to read, unless the
-            heat maps would be empty and total effects were found: then it shows those. The others are
+            ``"auto"`` is the ``"graph"``, or the ``"heatmap"`` if a small study's graph is too dense to read.
+            Of a large study, both show the part with the strongest findings. Where no link was found, it
+            shows the total effects. The others are ``"guides"`` and ``"responses"``, for a screen;
             ``"pog"``; ``"estimates"`` and ``"total_effects"``, with intervals; ``"tests"`` and
             ``"confounder_tests"``, observed against explained; and ``"edge_heatmap"`` and
             ``"confounder_heatmap"``.
@@ -379,9 +417,20 @@ class Result(GraphExports):
 
         write_files({path: as_html(self, title)}, inputs=self.inputs)
 
-    def save(self, path: PathLike) -> None:
-        """Write the result, without the rows of data, as versioned JSON that `latentcd.load` reads."""
-        write_files({path: as_json(self)}, inputs=self.inputs)
+    def save(self, path: PathLike, *, all_pairs: bool = True) -> None:
+        """Write the result, without the rows of data, as versioned JSON that `latentcd.load` reads.
+
+        Without `all_pairs`, the file has every decision but only the numbers of the findings.
+        """
+        write_files({path: as_json(self, all_pairs=all_pairs)}, inputs=self.inputs)
+
+    def require_all_pairs(self, what: str) -> None:
+        """Raise, naming `what`, if this result was saved with only the numbers of its findings."""
+        if not self.details.all_pairs:
+            raise ValueError(
+                f"{what} needs the numbers of all pairs, and this result was saved with only those of its "
+                "findings. Run the command again with --all-pairs, or use `save` with all_pairs=True."
+            )
 
     def position(self, name: Name) -> int:
         """Where a variable stands in `variables`."""

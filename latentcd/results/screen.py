@@ -26,7 +26,7 @@ from .effect import Effect
 from .gaps import Block
 from .hidden import HiddenCauses
 from .next_step import NextExperiment
-from .posterior import targets_table
+from .posterior import LIKELY
 from .prose import Text
 from .readouts import ReadoutDetails, not_tested
 from .result import Result
@@ -114,16 +114,13 @@ class ScreenResult(Result):
         return readout_tables.totals(self, lambda totals, edges: totals.found & edges.undetermined)
 
     @cached_property
-    def targets(self) -> pd.DataFrame:
-        posterior = replace(self.posterior, targets=self.all_targets)
-        return targets_table(replace(self.estimate, posterior=posterior), self.whole_setup)
-
-    @cached_property
     def links(self) -> pd.DataFrame:
         self._limit_pairs("links", 1, "`likely_links()` has the pairs that may be linked")
         return self.likely_links(0)
 
-    def likely_links(self, least: float = 0.1) -> pd.DataFrame:
+    def likely_links(self, least: float = LIKELY) -> pd.DataFrame:
+        if least < LIKELY:
+            self.require_all_pairs("`links`")
         return readout_tables.links(self, least)
 
     @cached_property
@@ -143,6 +140,10 @@ class ScreenResult(Result):
             "method='screen' gives no instrument diagnostics. The table `targets` says how far each target "
             "was moved."
         )
+
+    @cached_property
+    def outliers(self) -> pd.DataFrame:
+        raise ValueError("method='screen' does not look for outliers, and keeps every cell.")
 
     @cached_property
     def order(self) -> "nx.DiGraph":
@@ -184,6 +185,7 @@ class ScreenResult(Result):
     def predict(self, do: Mapping[Any, float]) -> "Prediction":
         from .readout_prediction import predict_with_readouts
 
+        self.require_all_pairs("`predict`")
         return predict_with_readouts(self, do)
 
     def next_experiment(self, *arguments: Any, **options: Any) -> NextExperiment | None:
@@ -204,6 +206,7 @@ class ScreenResult(Result):
         return f"The pair {a!r} and {b!r} was not tested, and may be linked: {not_tested(a)}, as is {b!r}."
 
     def _limit_pairs(self, table: str, rows_per_pair: int, instead: str) -> None:
+        self.require_all_pairs(f"`{table}`")
         self._limit(table, rows_per_pair * len(self.setup.scale) * len(self.variables), instead)
 
     def _limit(self, table: str, rows: int, instead: str) -> None:

@@ -108,7 +108,7 @@ def around(result: "ScreenResult", a: int, b: int) -> Result:
     details = StoredDetails(
         part.tests(result.totals, "totals"), covariances, None, [], Reference(np.zeros(len(kept)), [])
     )
-    return Result(setup, small, details)
+    return Result(setup, small, replace(details, all_pairs=result.details.all_pairs))
 
 
 def _bearing(result: "ScreenResult", cause: int, other: int) -> Ints:

@@ -1,6 +1,5 @@
 """A result on one page: failed checks, what was learned, the design, the findings, flaws and caveats."""
 
-from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -15,32 +14,24 @@ from .flaws import NONE_FOUND, describe_flaws, flaws_in_brief
 from .gaps import describe_groups
 from .prose import Text, counted, joined
 from .readouts import describe_readouts
+from .screen_guides import is_large, is_screen
+from .screen_summary import finding_sections, guide_sections, response_sections
+from .sections import Section
 from .unsettled import describe_gaps, suggest_experiment
 
 if TYPE_CHECKING:
     from .result import Result
 
-MOST_ROWS = 30
+MOST_ROWS, MOST_OF_A_KIND = 30, 3
 # Diagnostics are spelled out for at most this many coefficients; more are left to `Result.diagnostics`.
 MOST_DIAGNOSED = 6
 DOES_NOT_FIT = "THE MODEL DOES NOT FIT"
-# A column is left out of the summary if every row has this.
-USUAL = {"basis": "design", "alternative": ""}
 METHODS = {
     "paths": "the thesis's tests of differences along the partial order",
     "iv": "two-stage least squares for every equation",
     "joint": "one likelihood for all experiments",
     "screen": "each variable's equation on its own, allowing for the flaws of the experiments",
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    """A heading with sentences, and perhaps the first rows of a table."""
-
-    title: str
-    lines: tuple[str, ...] = ()
-    table: pd.DataFrame | None = None
 
 
 class Summary(Text):
@@ -78,6 +69,17 @@ def _number(value: float) -> str:
 
 
 def summarise(result: "Result") -> Summary:
+    checks = check_sections(result)
+    alarm = [checks.pop(0)] if checks[0].title == DOES_NOT_FIT else []
+    first, design = Section("In short", tuple(headlines(result))), design_section(result)
+    limits = [*flaw_sections(result), _undetermined(result)]
+    if is_screen(result):
+        told = [*guide_sections(result), *response_sections(result), *finding_sections(result)]
+        return Summary.of([*alarm, first, *told, *limits, design, *checks])
+    return Summary.of([*alarm, first, design, *_finding_sections(result), *limits, *checks])
+
+
+def _finding_sections(result: "Result") -> list[Section]:
     findings = [
         _findings("Direct effects found", result.edges, "edges"),
         _findings("Pairs that share a hidden cause", result.confounders, "confounders"),
@@ -85,10 +87,7 @@ def summarise(result: "Result") -> Summary:
     if len(result.total_only):
         title = "Total effects found, where the direct effect is undetermined"
         findings.insert(1 if len(result.edges) else 0, _findings(title, result.total_only, "total_only"))
-    checks = check_sections(result)
-    alarm = [checks.pop(0)] if checks[0].title == DOES_NOT_FIT else []
-    first = [Section("In short", tuple(headlines(result))), design_section(result)]
-    return Summary.of([*alarm, *first, *findings, *flaw_sections(result), _undetermined(result), *checks])
+    return findings
 
 
 def headlines(result: "Result") -> list[str]:
@@ -116,7 +115,9 @@ def headlines(result: "Result") -> list[str]:
 def flaw_sections(result: "Result") -> list[Section]:
     """The flaws of the experiments, if the method looks for any."""
     if flaws := describe_flaws(result):
-        return [Section("Flaws found and allowed for", tuple(flaw.sentence for flaw in flaws))]
+        told = [flaw for flaw in flaws if not (flaw.of_guides and is_screen(result))]
+        lines = ["Those of single interventions are told above."] * (len(told) < len(flaws))
+        return [Section("Flaws found and allowed for", (*(flaw.sentence for flaw in told), *lines))]
     return [] if result.estimate.posterior is None else [Section("Flaws found: none", (NONE_FOUND,))]
 
 
@@ -173,25 +174,31 @@ def design_section(result: "Result") -> Section:
     if stated:
         lines.append(f"Knowledge: {'; '.join(stated)}.")
     rows = [(sample.name, sample.action, sample.used, sample.left_out) for sample in labels.experiments]
-    if len(rows) > MOST_ROWS:
+    if len(rows) > MOST_ROWS and is_screen(result):
+        design = setup.design
+        kinds = {
+            "with no clamp or shift": ~design.treated,
+            "with a named target": design.displaced.any(1),
+            "with only an unknown target": design.treated & ~design.displaced.any(1),
+        }
+        present = {words: np.flatnonzero(marked) for words, marked in kinds.items() if marked.any()}
+        counts = joined(f"{len(members):,} {words}" for words, members in present.items())
+        lines.append(f"Experiments: {counts}. The first of each:")
+        rows = [rows[k] for members in present.values() for k in members[:MOST_OF_A_KIND]]
+    elif len(rows) > MOST_ROWS:
         lines.append(f"The first {MOST_ROWS} experiments:")
     table = pd.DataFrame(rows[:MOST_ROWS], columns=["experiment", "what was done", "rows used", "left out"])
     return Section("Design as understood", tuple(lines), table)
 
 
 def _findings(title: str, table: pd.DataFrame, attribute: str) -> Section:
-    table = table.drop(
-        columns=[name for name, usual in USUAL.items() if name in table and table[name].eq(usual).all()]
-    )
-    if len(table) <= MOST_ROWS:
-        return Section(f"{title}: {len(table)}", table=table)
-    line = f"The {MOST_ROWS} most significant; the table `{attribute}` has them all."
-    return Section(f"{title}: {len(table):,}", (line,), table.nsmallest(MOST_ROWS, "p_value"))
+    shown = table if len(table) <= MOST_ROWS else table.nsmallest(MOST_ROWS, "p_value")
+    return Section.of_findings(title, shown, len(table), "most significant", attribute)
 
 
 def _undetermined(result: "Result") -> Section:
     counts = result.n_undetermined
-    if result.method == "screen":
+    if result.method == "screen" or is_large(result):
         lines = describe_groups(result.blocks, result.variables)
         lines += ["The table `gaps` has them by variable and reason."] * bool(lines)
     elif lines := describe_gaps(result.estimate, result.variables):
@@ -208,6 +215,8 @@ def _diagnostics(result: "Result") -> list[Section]:
     """Each equation's diagnostics, where something was pushed or shifted and could have moved too little."""
     design, tested = result.setup.design, int(result.estimate.edges.tested.sum())
     if not 0 < tested <= MOST_DIAGNOSED or not (design.pushed.any() or design.displaced.any()):
+        return []
+    if is_large(result) or result.method == "screen":
         return []
     sections = []
     for effect, rows in result.diagnostics.groupby("effect", sort=False):

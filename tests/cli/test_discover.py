@@ -52,7 +52,7 @@ def test_out_writes_what_json_prints(tmp_path):
 
 
 def test_tables_of_all_pairs_are_asked_for_in_a_wide_study(monkeypatch):
-    monkeypatch.setattr(sys.modules["latentcd.cli.discover"], "MOST_FOR_ALL_PAIRS", 5)
+    monkeypatch.setattr("latentcd.results.screen_guides.MOST_FOR_ALL_PAIRS", 5)
     assert "tests" not in as_json(*GREENHOUSE, "--method", "iv")
     assert len(as_json(*GREENHOUSE, "--method", "iv", "--all-pairs")["total_effects"]) == 42
 

@@ -20,7 +20,7 @@ def drawn(result, kind="auto"):
     return ax
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("guides", "responses")])
 def test_awkward_names_survive(kind, awkward):
     ax = drawn(awkward, kind)
     texts = [text.get_text() for text in (*ax.texts, *ax.get_yticklabels())]

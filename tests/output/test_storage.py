@@ -134,7 +134,7 @@ def test_the_docs_list_every_key_and_word():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace('"version":2', '"version":3'), "format version 3.*upgrade"),
+        (lambda text: text.replace('"version":2', '"version":4'), "format version 4.*upgrade"),
         (lambda text: text[:500], "cut short"),
         (lambda text: '{"edges": []}', "not a saved result"),
         (lambda text: text.replace('"not moved"', '"Popen"'), "damaged.*Popen"),

@@ -1,7 +1,6 @@
 """The summary leads with what was learned, and claims no more than was tested."""
 
 import json
-from importlib import import_module
 
 import pandas as pd
 import pytest
@@ -42,9 +41,8 @@ def test_a_screen_with_no_direct_effect_is_pictured_by_its_total_effects(tmp_pat
 
 
 def test_a_wide_study_writes_its_significant_total_effects(tmp_path, monkeypatch):
-    monkeypatch.setattr(import_module("latentcd.cli.discover"), "MOST_FOR_ALL_PAIRS", 2)
+    monkeypatch.setattr("latentcd.results.screen_guides.MOST_FOR_ALL_PAIRS", 2)
     TRIAL.sample(300, randomized="t", rng=0).data.to_csv(tmp_path / "trial.csv", index=False)
-    (tmp_path / "links.csv").touch()
     arguments = [
         "discover",
         str(tmp_path / "trial.csv"),
@@ -55,10 +53,10 @@ def test_a_wide_study_writes_its_significant_total_effects(tmp_path, monkeypatch
         str(tmp_path),
     ]
     run = CliRunner().invoke(main, arguments)
-    assert not (tmp_path / "total_effects.csv").exists()
+    assert pd.read_csv(tmp_path / "total_effects.csv")["effect"].tolist() == ["y1", "y2"]
     assert pd.read_csv(tmp_path / "total_only.csv")["effect"].tolist() == ["y1", "y2"]
     assert len(json.loads(run.stdout)["total_only"]) == 2
-    assert "Not from this run: links.csv" in run.stderr
+    assert "--all-pairs gives every pair" in run.stderr
 
 
 def test_the_experiment_suggested_settles_the_most():

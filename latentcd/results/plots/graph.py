@@ -33,6 +33,8 @@ from .layout import arrange, label_spots
 
 # Past these a drawing is a tangle, and heat maps take over.
 MOST_NODES, MOST_LINKS, LINKS_PER_NODE = 32, 60, 3.5
+# The layout's time grows with the fourth power of the size, and is a few seconds at these.
+MOST_FORCED_NODES, MOST_FORCED_LINKS = 45, 80
 # More undetermined pairs than this are counted in the legend, and not drawn.
 MOST_UNDETERMINED = 24
 
@@ -75,21 +77,33 @@ class Stroke(NamedTuple):
     hollow: bool = False
 
 
+def can_be_drawn(findings: Findings) -> bool:
+    """Whether the findings are few enough to be laid out within a few seconds, if not to be read."""
+    linked, drawn = _size(findings)
+    return (linked or len(findings.variables)) <= MOST_FORCED_NODES and drawn <= MOST_FORCED_LINKS
+
+
 def fits_as_graph(findings: Findings) -> bool:
     """Whether the findings are few enough to be read as boxes and arrows."""
-    edges, pairs, extras = findings.edges, findings.confounders, extras_of(findings)
-    linked = {*edges["cause"], *edges["effect"], *pairs["var1"], *pairs["var2"]}.union(*extras.linked)
-    drawn = len(edges) + len(pairs) + len(extras.linked)
-    drawn += sum(map(len, extras.factors.values())) - len(extras.by_factors)
+    linked, drawn = _size(findings)
     if not linked:
         return len(findings.variables) <= MOST_NODES and len(findings.undetermined) <= MOST_UNDETERMINED
-    room = np.clip(LINKS_PER_NODE * len(linked), MOST_LINKS / 2, MOST_LINKS)
-    return bool(len(linked) <= MOST_NODES and drawn <= room)
+    room = np.clip(LINKS_PER_NODE * linked, MOST_LINKS / 2, MOST_LINKS)
+    return bool(linked <= MOST_NODES and drawn <= room)
+
+
+def _size(findings: Findings) -> tuple[int, int]:
+    """The numbers of variables that have a link, and of the links to draw."""
+    edges, pairs, extras = findings.edges, findings.confounders, extras_of(findings)
+    linked = {*edges["cause"], *edges["effect"], *pairs["var1"], *pairs["var2"]}
+    drawn = len(edges) + len(pairs) + len(extras.linked)
+    drawn += sum(map(len, extras.factors.values())) - len(extras.by_factors)
+    return len(linked.union(*extras.linked, *extras.factors.values())), drawn
 
 
 def draw_graph(findings: Findings, ax: Target = None, *, force: bool = False, caption: str = "") -> Axes:
-    """Draw the graph; or, unless `force` is given, heat maps if it is too large to read."""
-    if not force and not fits_as_graph(findings):
+    """Draw the graph; or heat maps if it is too large to read, or with `force` too large to lay out."""
+    if not (can_be_drawn if force else fits_as_graph)(findings):
         return draw_heatmaps(findings, ax, caption=caption)
     extras, at = extras_of(findings), findings.variables.index
     strokes, remarks = [_stroke(link) for link in links(findings, undetermined=False, factors=False)], []
@@ -106,15 +120,24 @@ def draw_graph(findings: Findings, ax: Target = None, *, force: bool = False, ca
     else:
         other = ", but for the linked pairs" * bool(extras.linked)
         remarks.append(f"{len(findings.undetermined):,} undetermined links are not drawn{other}")
-    return _draw(findings.tiers, findings.variables, strokes, remarks, ax, list(extras.factors), caption)
+    return _draw(
+        findings.tiers,
+        findings.variables,
+        strokes,
+        remarks,
+        ax,
+        list(extras.factors),
+        caption,
+        extras.readouts,
+    )
 
 
-def draw_order(findings: Findings, ax: Target = None) -> Axes:
+def draw_order(findings: Findings, ax: Target = None, *, caption: str = "") -> Axes:
     """Draw findings whose edges are those of a partial order graph."""
     if not fits_as_graph(findings):
-        return draw_heatmaps(findings, ax, which="order")
+        return draw_heatmaps(findings, ax, which="order", caption=caption)
     strokes = [Stroke(link.first, link.second, PRECEDES, (False, True)) for link in links(findings)]
-    return _draw(findings.tiers, findings.variables, strokes, [], ax)
+    return _draw(findings.tiers, findings.variables, strokes, [], ax, caption=caption)
 
 
 def _stroke(link: Link) -> Stroke:
@@ -144,11 +167,14 @@ def _draw(
     target: Target,
     factors: Collection[Name] = (),
     caption: str = "",
+    readouts: Collection[Name] = (),
 ) -> Axes:
     linked = {name for stroke in strokes for name in stroke[:2]}
     names = [name for name in variables if name in linked or len(variables) <= MOST_NODES or not linked]
     if len(names) < len(variables):
         remarks = [*remarks, f"{len(variables) - len(names):,} variables with no link are not drawn"]
+    if readouts := set(names).intersection(readouts):
+        remarks = [*remarks, "white box: a readout, whose effects are not tested"]
     level = {name: depth for depth, members in enumerate(tiers) for name in members}
     names += factors
     level |= dict.fromkeys(factors, -1)
@@ -188,9 +214,11 @@ def _draw(
         box = FancyBboxPatch(
             centre - size / 2, size[0], size[1], boxstyle="round,pad=0,rounding_size=6", zorder=5
         )
-        box.set(facecolor="#F3F5F8", edgecolor="#52606D", linewidth=scale)
+        box.set(facecolor="#DDE3EA" if readouts else "#F3F5F8", edgecolor="#52606D", linewidth=scale)
         if name in factors:
             box.set(facecolor="white", edgecolor=CONFOUNDER, linestyle="dashed")
+        elif name in readouts:
+            box.set(facecolor="white", edgecolor=MUTED)
         ax.add_patch(box)
         ax.text(
             centre[0],

@@ -63,7 +63,7 @@ def draw_heatmaps(
     caption = textwrap.fill(caption, int(72 * side / (LETTER_WIDTH * CAPTION_SIZE)))
     foot = 1.3 * CAPTION_SIZE / 72 * len(caption.splitlines())
     first = axes_for(ax, (len(panels) * (side + names_room + 1.9), side + names_room + 0.8 + foot))
-    axes = _halves(first) if which == "both" else [first]
+    axes = halves(first) if which == "both" else [first]
     for panel, on in zip(panels, axes, strict=True):
         matrix = matrices.correlations if panel == "confounders" else matrices.edges
         sized = (
@@ -80,7 +80,7 @@ def draw_heatmaps(
     return first
 
 
-def _halves(ax: Axes) -> list[Axes]:
+def halves(ax: Axes) -> list[Axes]:
     """Shrink `ax` to the left of its place, and add axes to the right."""
     figure, box, cell = ax.figure, ax.get_position(), ax.get_subplotspec()
     # A layout engine finds the gap that the labels need.

@@ -17,6 +17,7 @@ TIER_GAP, NODE_GAP = 78.0, 46.0
 CLEARANCE = 6.0  # between a curve and a node that it passes
 BESIDE = 9.0  # curves nearer than this are hard to tell apart
 WIDEST = 1100.0  # a picture wider than this has its tiers as rows, if that is narrower
+ROOMY = 7  # the nodes of a tier with more than this many stand closer together
 SWEEPS = 6
 
 _T = np.linspace(0, 1, 81)[:, None]
@@ -47,7 +48,8 @@ def arrange(tier: Ints, sizes: Floats, ends: Ints, arched: Mask, weight: Floats)
     ]
     extra = np.clip(np.array(busy) - 4, 0, 20)
     thickness, gaps = columns[:, along], (0.7 if as_rows else 1) * TIER_GAP + 5.5 * extra
-    pitch = sizes[:, 1 - along].max() + NODE_GAP + 1.2 * extra.max()
+    closer = min(ROOMY / np.bincount(tier).max(), 1) ** 2
+    pitch = sizes[:, 1 - along].max() + max(closer * (NODE_GAP + 1.2 * extra.max()), 2 * CLEARANCE + 4)
     depth = (np.cumsum(thickness + gaps) - gaps - thickness / 2)[tier]
     across = _untangle(tier, depth, pitch / 2, sizes[:, ::-1] if as_rows else sizes, ends, weight)
     centres = np.column_stack([across, -depth] if as_rows else [depth, -across])

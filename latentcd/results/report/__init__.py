@@ -13,19 +13,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..plots.graph import fits_as_graph
-from ..plots.kinds import effects_worth_showing, plot, shows_only_totals
+from ...estimators.estimate import Status
+from ..gaps import describe_groups
+from ..plots.kinds import effects_worth_showing, main_picture, plot
 from ..prose import counted
+from ..screen_guides import is_large, is_screen
+from ..screen_summary import beyond_edges, guide_sections, response_sections
+from ..strongest import strongest
 from ..summary import DOES_NOT_FIT, check_sections, design_section, flaw_sections, headlines
 from ..unsettled import describe_gaps, suggest_experiment
 
 if TYPE_CHECKING:
     from ..result import Result
 
-MOST_SENTENCES = 25
+MOST_SENTENCES, MOST_IN_A_SCREEN = 25, 12
 MOST_ROWS = 500
-# Past this many variables the tables of all pairs are not worth building for the few rows that are shown.
-MOST_FOR_ALL_PAIRS = 150
 # Past this many, grouping the confounders and planning the next experiment would hold the page up.
 MOST_FOR_SEARCHES = 30
 
@@ -47,7 +49,15 @@ def as_html(result: "Result", title: str | None = None) -> str:
     pages.filters |= {"number": _number, "counted": counted}
     pages.globals |= {"picture": lambda kind: _picture(result, kind), "most_rows": MOST_ROWS}
     sections = check_sections(result)
-    all_pairs, small = (len(result.variables) <= most for most in (MOST_FOR_ALL_PAIRS, MOST_FOR_SEARCHES))
+    large, screen = is_large(result), is_screen(result)
+    small = len(result.variables) <= MOST_FOR_SEARCHES and not large and result.method != "screen"
+    all_totals = beyond_edges(result) if screen else result.total_only
+    if screen:
+        edges, totals = (strongest(result, each, MOST_IN_A_SCREEN) for each in (result.edges, all_totals))
+        pairs = result.confounders.head(MOST_IN_A_SCREEN)
+    else:
+        edges, totals, pairs = map(_most_significant, (result.edges, result.total_only, result.confounders))
+    grouped = large or result.method == "screen"
     found = set(zip(result.edges["cause"], result.edges["effect"], strict=True))
     return pages.get_template("page.html").render(
         result=result,
@@ -60,29 +70,43 @@ def as_html(result: "Result", title: str | None = None) -> str:
         flaws=flaw_sections(result),
         alarm=sections[0] if sections[0].title == DOES_NOT_FIT else None,
         checks=sections,
-        as_graph=fits_as_graph(result),
-        only_totals=shows_only_totals(result),
-        all_pairs=all_pairs,
-        edges=_most_significant(result.edges),
+        screen=screen,
+        guides=guide_sections(result) if screen else [],
+        responses=response_sections(result) if screen else [],
+        main_picture=main_picture(result),
+        all_pairs=not large,
+        edges=list(edges.itertuples()),
         missed=[
             row for row in effects_worth_showing(result).itertuples() if (row.cause, row.effect) not in found
         ],
-        confounders=_most_significant(result.confounders),
-        gaps=describe_gaps(result.estimate, result.variables),
-        totals=_most_significant(result.total_only),
+        confounders=list(pairs.itertuples()),
+        gaps=(
+            describe_groups(result.blocks, result.variables)
+            if grouped
+            else describe_gaps(result.estimate, result.variables)
+        ),
+        grouped=grouped,
+        totals=list(totals.itertuples()),
+        all_totals=all_totals,
+        tested={
+            kind: any((getattr(block, kind).status == Status.NOT_DETECTED).any() for block in result.blocks)
+            for kind in ("edges", "confounders")
+        },
         causes=[cause for cause in result.hidden_causes() if len(cause.variables) > 2] if small else [],
         advice=_advice(result, small),
     )
 
 
-def _most_significant(table: pd.DataFrame) -> list[Any]:
-    return list(table.loc[table.nsmallest(MOST_SENTENCES, "p_value").index.sort_values()].itertuples())
+def _most_significant(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[table.nsmallest(MOST_SENTENCES, "p_value").index.sort_values()]
 
 
 def _advice(result: "Result", small: bool) -> str:
     """The planner's next experiment, or the quick count where planning would take long."""
     if small and len(result.undetermined) and (planned := result.next_experiment()):
         return str(planned)
+    if result.method == "screen":
+        return ""
     return suggest_experiment(result.estimate, result.setup.design, result.variables)
 
 
@@ -98,7 +122,7 @@ def _picture(result: "Result", kind: str) -> Picture:
     encoded = base64.b64encode(image.getvalue()).decode()
     return Picture(
         f"data:image/svg+xml;base64,{encoded}",
-        round((120 if kind == "graph" else 100) * figure.get_figwidth()),
+        round((120 if kind in ("graph", "auto") else 100) * figure.get_figwidth()),
     )
 
 

@@ -9,16 +9,21 @@ from typing import TYPE_CHECKING
 from ..writing import PathLike
 from .migration import from_version_1
 from .schema import RESULT, Saved
+from .thinning import findings_only
 
 if TYPE_CHECKING:
     from ..result import Result
 
-FORMAT, VERSION = "latentcd result", 2
+FORMAT, VERSION = "latentcd result", 3
 
 
-def as_json(result: "Result") -> str:
-    content = RESULT.write(Saved(result.setup, result.estimate, result.details.stored()))
-    document = {"format": FORMAT, "version": VERSION, "written_by": version("latentcd"), "result": content}
+def as_json(result: "Result", *, all_pairs: bool = True) -> str:
+    """Version 3 is written only where a reader of version 2 would miss readouts or meet thinned arrays."""
+    whole = all_pairs and result.details.all_pairs
+    saved = Saved(result.setup, result.estimate, result.details.stored()) if whole else findings_only(result)
+    needed = 2 if whole and not result.readouts and result.method != "screen" else VERSION
+    content = RESULT.write(saved)
+    document = {"format": FORMAT, "version": needed, "written_by": version("latentcd"), "result": content}
     return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
 
 

@@ -4,12 +4,27 @@ import base64
 import math
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 # A larger array is stored as its compressed bytes, which is ten times as quick as spelling it out.
 MOST_SPELLED_OUT = 10_000
+
+
+@dataclass(frozen=True)
+class Entries:
+    """An array to be written, which has `values` at the flat positions `at` and `fill` everywhere else."""
+
+    shape: tuple[int, ...]
+    fill: Any
+    at: Any
+    values: Any
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Codec(NamedTuple):
@@ -74,7 +89,7 @@ def coded(words: Mapping[Any, str]) -> Codec:
 
     def write(values: Any) -> dict[str, Any]:
         used = np.unique(values)
-        positions = np.searchsorted(used, values).astype(np.int8)
+        positions = np.searchsorted(used, np.arange(max(words) + 1)).astype(np.int8)[values]
         return {"words": [words[code] for code in used.tolist()], **ARRAY.write(positions)}
 
     return Codec(
@@ -100,6 +115,9 @@ def _read_name(saved: Any) -> Any:
 
 
 def _write_array(array: Any) -> dict[str, Any]:
+    if isinstance(array, Entries):
+        parts = {"at": _write_array(array.at), "entries": _write_array(array.values)}
+        return {"shape": list(array.shape), "fill": _finite_or_text(array.fill), **parts}
     head = {"dtype": array.dtype.str, "shape": list(array.shape)}
     if array.size > MOST_SPELLED_OUT:
         return {**head, "zlib": base64.b64encode(zlib.compress(array.tobytes(), 1)).decode()}
@@ -107,6 +125,13 @@ def _write_array(array: Any) -> dict[str, Any]:
 
 
 def _read_array(saved: dict[str, Any]) -> Any:
+    if "fill" in saved:
+        values = _read_array(saved["entries"])
+        array = np.broadcast_to(np.array(saved["fill"], values.dtype), saved["shape"])
+        if len(values):
+            array = array.copy()
+            array.flat[_read_array(saved["at"])] = values
+        return array
     if "zlib" in saved:
         raw = bytearray(zlib.decompress(base64.b64decode(saved["zlib"])))
         return np.frombuffer(raw, saved["dtype"]).reshape(saved["shape"])

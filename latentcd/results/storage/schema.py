@@ -283,6 +283,7 @@ DETAILS = Record(
     reference=REFERENCE,
     responses=optional(RESPONSES),
     readouts=optional(READOUTS),
+    all_pairs=FLAG,
 )
 RESULT = Record(
     Saved,

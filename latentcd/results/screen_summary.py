@@ -1,0 +1,112 @@
+"""A screen's findings in the order asked for: the guides, what they moved, what is direct."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..estimators.estimate import Status
+from ..study.names import listed
+from .gaps import stacked
+from .prose import counted, joined
+from .responses import perturbation_labels
+from .screen_guides import own_targets
+from .sections import Section
+from .strongest import positions, strongest
+from .tables import decision
+
+if TYPE_CHECKING:
+    from .result import Result
+
+MOST_ROWS = 12
+EFFECT_COLUMNS = ["cause", "effect", "estimate", "std_error", "q_value"]
+
+
+def guide_sections(result: "Result") -> list[Section]:
+    """Which interventions moved their own targets, and what else they hit; nothing if none was tested."""
+    setup, own, posterior = result.setup, own_targets(result), result.estimate.posterior
+    if own.empty:
+        return []
+    noun = "intervention" if not setup.perturbations else "guide" if posterior else "perturbation"
+    labels = [sample.name for sample in setup.labels.experiments] if posterior else perturbation_labels(setup)
+    worked, moved = (own.groupby(key)["worked"] for key in ("experiment", "variable"))
+    worked, moved = worked.all(), moved.any()
+    first = f"{worked.sum():,} of {counted(len(worked), noun)} detectably moved the target"
+    sizes = own.loc[own["worked"], "estimate"]
+    lines = [first + (f", by a median of {sizes.median():+.2g} standard deviations." if len(sizes) else ".")]
+    if not worked.all():
+        lines.append(f"No change was detected for {listed(labels[k] for k in worked.index[~worked])}.")
+    if not moved.all():
+        lines.append(
+            f"{(~moved).sum():,} of {counted(len(moved), 'target')} had no {noun} that worked: "
+            f"{listed(result.variables[i] for i in moved.index[~moved])}."
+        )
+    if len(masked := own.loc[own["masked"], "experiment"].unique()):
+        lines.append(
+            f"For {counted(len(masked), noun)}, the target's own reading does not show the change that its "
+            f"effects show: {listed(labels[k] for k in masked)}."
+        )
+    if unknown := [setup.labels.experiments[k].name for k in np.flatnonzero(setup.design.unknown)]:
+        lines.append(
+            f"The target is unmeasured or unknown, and so cannot be checked, in "
+            f"{counted(len(unknown), 'experiment')}: {listed(unknown, 5)}."
+        )
+    if posterior is not None:
+        hits = result.targets.query("not named and decision == 'found'")
+        if len(hits := hits[~hits["experiment"].isin(unknown)].sort_values("q_value", kind="stable")):
+            each = (f"{row.experiment!r} on {row.variable!r}" for row in hits.itertuples())
+            lines.append(f"{counted(len(hits), 'off-target hit')}: {joined(each, 5, len(hits))}.")
+        lines.append("The table `targets` has each one.")
+    return [Section(f"Which {noun}s worked: {worked.sum():,} of {len(worked):,}", tuple(lines))]
+
+
+def response_sections(result: "Result") -> list[Section]:
+    """The perturbations that moved the most; nothing if there are no responses to tell."""
+    if result.details.responses is None or not result.setup.design.treated.any():
+        return []
+    table = result.perturbations
+    sizes = table["raised"] + table["lowered"]
+    lines = [
+        f"{(sizes > 0).sum():,} of {counted(len(table), 'perturbation')} detectably moved something other "
+        "than the target, directly or not."
+    ]
+    if sizes.any():
+        most = f"These {MOST_ROWS} moved the most. " * bool((sizes > 0).sum() > MOST_ROWS)
+        lines.append(f"{most}The table `perturbations` has them all, and `responses` has each change.")
+    shown = table[sizes > 0].head(MOST_ROWS)
+    dull = ["experiments", "worked", "rows"]
+    dull += ["targets"] * bool((shown["targets"].eq(shown["perturbation"]) | shown["targets"].eq("")).all())
+    title = f"What each perturbation moved: {counted(int(sizes.sum()), 'change')} beyond the targets"
+    return [Section(title, tuple(lines), shown.drop(columns=dull))]
+
+
+def finding_sections(result: "Result") -> list[Section]:
+    """The strongest direct effects, total effects and confounded pairs."""
+    edges = strongest(result, result.edges, MOST_ROWS)[[*EFFECT_COLUMNS, "basis"]]
+    pairs = result.confounders[["var1", "var2", "correlation", "q_value", "basis", "alternative"]]
+    beyond = beyond_edges(result)
+    totals = strongest(result, beyond, MOST_ROWS)[[*EFFECT_COLUMNS, "direct"]]
+    some = f"The {MOST_ROWS} strongest of the" if len(beyond) > MOST_ROWS else "The"
+    line = (
+        f"{some} {len(beyond):,} for which no direct effect was found."
+        if len(beyond)
+        else "Each has a direct effect too."
+    )
+    lines = (f"{line} The table `total_found` has them all.",) * bool(len(result.total_found))
+    return [
+        Section.of_findings("Direct effects found", edges, len(result.edges), "strongest", "edges"),
+        Section(f"Total effects found, by all paths together: {len(result.total_found):,}", lines, totals),
+        Section.of_findings(
+            "Pairs that share a hidden cause", pairs.head(MOST_ROWS), len(pairs), "strongest", "confounders"
+        ),
+    ]
+
+
+def beyond_edges(result: "Result") -> pd.DataFrame:
+    """The significant total effects that are no edges, with the decision on the edge as `direct`."""
+    totals = result.total_found
+    status = stacked(result.blocks, "edges")[
+        positions(result, totals["effect"]), positions(result, totals["cause"])
+    ]
+    words = pd.Series(status).map({code: decision(code) for code in Status})
+    return totals.assign(direct=words)[status != Status.FOUND]
