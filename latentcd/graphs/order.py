@@ -6,7 +6,7 @@ are not ordered among themselves and they share a tier.
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Floats, Ints, Mask
 
@@ -73,12 +73,18 @@ def break_loops(graph: Mask, strength: Floats, protected: Mask | None = None) ->
 
     Edges are admitted from the strongest down, and one that would close a loop is the weakest on it.
     """
-    doubtful = on_loop(graph)
-    kept = np.zeros_like(graph) if protected is None else doubtful & protected
-    dropped = np.zeros_like(graph)
-    effects, causes = np.nonzero(doubtful & ~kept)
-    for at in np.argsort(-strength[effects, causes], kind="stable"):
-        effect, cause = effects[at], causes[at]
-        closes = effect in breadth_first_order(csr_array(kept), cause, return_predecessors=False)
-        (dropped if closes else kept)[effect, cause] = True
+    dropped, doubtful = np.zeros_like(graph), on_loop(graph)
+    if not doubtful.any():
+        return dropped
+    import networkx as nx
+
+    safe = np.zeros_like(graph) if protected is None else doubtful & protected
+    kept = nx.DiGraph(np.argwhere(safe.T).tolist())
+    kept.add_nodes_from(range(len(graph)))
+    pairs = np.argwhere(doubtful & ~safe)
+    for effect, cause in pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")].tolist():
+        if nx.has_path(kept, effect, cause):
+            dropped[effect, cause] = True
+        else:
+            kept.add_edge(cause, effect)
     return dropped
