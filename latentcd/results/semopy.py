@@ -61,7 +61,9 @@ class Refit:
         )
 
 
-def to_semopy(result: "Result", undetermined: bool, noise: Mapping[Name, float]) -> "semopy.Model":
+def to_semopy(
+    result: "Result", undetermined: bool, noise: Mapping[Name, float], exogenous: bool = True
+) -> "semopy.Model":
     """See `Result.to_semopy`."""
     try:
         import semopy
@@ -71,7 +73,7 @@ def to_semopy(result: "Result", undetermined: bool, noise: Mapping[Name, float])
     edges, names = _free(result, undetermined)[0], list(model_names(result).values())[: len(result.variables)]
     # semopy knows a variable only from a regression, so one without edges gets a slope that is fixed at zero.
     alone = [f"{names[j]} ~ 0*{names[j - 1]}" for j in np.flatnonzero(~(edges | edges.T).any(0))]
-    text = to_lavaan(result, undetermined=undetermined, noise=noise, for_semopy=True)
+    text = to_lavaan(result, undetermined=undetermined, noise=noise, for_semopy=True, exogenous=exogenous)
     # Without `mimic_lavaan`, a confounder of a childless variable does not pass on to its partner's effects.
     return semopy.Model(text + "\n".join(alone), mimic_lavaan=True, cov_diag=True)
 
@@ -89,7 +91,7 @@ def refit(result: "Result", data: Any, undetermined: bool) -> Refit:
     loadings = _loadings(result)
     _check_identified(result, edges, pairs, loadings != 0)
     study, _ = reduce_study(experiment, result.variables, result.setup.labels.controls)
-    sources, names = ExogenousBasis(study), list(result.lavaan_names().values())
+    sources, names = ExogenousBasis(study), list(result.lavaan_names().values())[: len(result.variables)]
     if sources.weighted_df[0] < len(names):
         raise ValueError(
             f"A refit needs more complete rows than variables and controls; there are {study.blocks[0].n}."
@@ -105,7 +107,11 @@ def refit(result: "Result", data: Any, undetermined: bool) -> Refit:
             "Check that the units and the instrument are the same."
         )
     # From here on the factors are further variables, with a unit of 1 and no causes.
-    model, scale, factors = to_semopy(result, undetermined, noise), result.setup.scale, loadings.shape[1]
+    model, scale, factors = (
+        to_semopy(result, undetermined, noise, False),
+        result.setup.scale,
+        loadings.shape[1],
+    )
     inner, units = model_names(result), np.append(units, np.ones(factors))
     labels, estimate = list(inner), result.estimate
     slopes = np.pad(

@@ -44,7 +44,8 @@ class Labels:
 
     `cluster` is a name, or a tuple of two whose numbers of clusters are `two_way`. `time` and `lags` are
     those of HAC errors. `factors` are the categorical controls, and `singletons` counts the rows left out for
-    being alone in one of their levels.
+    being alone in one of their levels. `indicators` pairs each 0/1 column that stood for a level of a control
+    or an instrument with the column that it came from.
     """
 
     variables: tuple[Name, ...]
@@ -58,6 +59,7 @@ class Labels:
     factors: tuple[Name, ...] = ()
     singletons: int = 0
     two_way: tuple[int, ...] = ()
+    indicators: tuple[tuple[Name, Name], ...] = ()
 
     def describe(self, cell: Outlier) -> str:
         """A cell's value and place, in words."""

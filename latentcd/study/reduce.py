@@ -168,10 +168,12 @@ class Declared:
             )
             for k, (e, part) in enumerate(zip(experiments, partials, strict=True))
         )
+        terms = dict.fromkeys(term for encoder in encoders for term in (*encoder.controls, *encoder.own))
         labels = Labels(
             columns.variables, columns.controls, columns.dependence.cluster, columns.weights, samples,
             tuple(blanked), columns.dependence.time, study.lags, tuple(columns.factors), read.singletons,
             () if study.ways is None else tuple((study.ways.max(1) + 1).tolist()),
+            indicators=tuple(dict.fromkeys((t.name, t.column) for t in terms if t.level is not None)),
         )  # fmt: skip
         notes = [*read.notes, *(f"An exact linear equation ties {each}." for each in tied)]
         if dates := self._kinds[1]:

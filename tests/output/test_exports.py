@@ -121,11 +121,11 @@ def test_lavaan_fixes_the_covariances_that_it_would_free():
     }
 
 
-@given(st.lists(st.text("a_ -1\u00e9#", max_size=3) | st.integers(0, 2), unique=True))
+@given(st.lists(st.text("a_ -1\u00e9#\u6e29\u0301\u00b2", max_size=3) | st.integers(0, 2), unique=True))
 def test_safe_names_are_distinct_identifiers(names):
     safe = list(lavaan_names(names).values())
     assert len(set(safe)) == len(names)
-    assert all(name.isascii() and name.isidentifier() and name[0].isalpha() for name in safe)
+    assert all(name.isidentifier() and name[0].isalpha() for name in safe)
 
 
 def test_matrices_have_the_cause_in_the_row(awkward):

@@ -3,6 +3,7 @@
 import re
 
 from ..findings import Findings, Link, links, respelled
+from .exogenous import Exogenous
 
 DOT_STYLES = {
     "edge": "",
@@ -16,8 +17,17 @@ LINKED = 'linked="yes", penwidth=2.5'
 
 def to_dot(findings: Findings, *, undetermined: bool = True) -> str:
     # DOT keeps a doubled backslash in a name and shows it single in a label, where it also reads entities.
-    spelled = respelled(findings.variables, lambda text: text.replace("\\", "\\\\").replace('"', '\\"'))
-    lines = [f'"{text}" [label="{text.replace("&", "&amp;")}"]' for text in spelled.values()]
+    exogenous = Exogenous.of(findings)
+    roles = exogenous.roles
+    spelled = respelled(
+        [*findings.variables, *roles], lambda text: text.replace("\\", "\\\\").replace('"', '\\"')
+    )
+    lines = []
+    for name, text in spelled.items():
+        role = f', role="{roles[name]}", shape=box' if name in roles else ""
+        lines.append(f'"{text}" [label="{text.replace("&", "&amp;")}"{role}]')
+    for role, first, second in exogenous.arrows(findings.variables):
+        lines.append(f'"{spelled[first]}" -> "{spelled[second]}" [kind="{role}", color=gray50]')
     for link in links(findings, undetermined=undetermined):
         label = "" if link.size is None else f'label="{link.size:.3g}"'
         mark = BY_SPARSITY if link.by_sparsity else LINKED if link.linked else ""
@@ -33,8 +43,10 @@ def to_dagitty(findings: Findings, *, undetermined: bool = True) -> str:
         text = re.sub(r'["\\\x00-\x1f]', "_", text)
         return f"{text}_" if text in ("graph", "node", "") else text
 
-    spelled = respelled(findings.variables, spell)
-    lines = [f'"{text}"' for text in spelled.values()]
+    exogenous = Exogenous.of(findings)
+    spelled = respelled([*findings.variables, *exogenous.roles], spell)
+    lines = [f'"{text}"' + " [adjusted]" * (name in exogenous.controls) for name, text in spelled.items()]
+    lines += [f'"{spelled[a]}" -> "{spelled[b]}"' for _, a, b in exogenous.arrows(findings.variables)]
     for link in links(findings, undetermined=undetermined):
         arrow = "->" if link.kind == "edge" else "<->"
         lines.append(f'"{spelled[link.first]}" {arrow} "{spelled[link.second]}"{_dagitty_marks(link)}')

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..findings import Findings, extras_of
+from .exogenous import Exogenous
 
 
 class _Sizes(NamedTuple):
@@ -25,12 +26,15 @@ class Matrices(_Sizes):
         Those of the errors of each confounded pair. The diagonals are 0.
     edge_basis, confounder_basis
         ``"design"`` or ``"sparsity"`` for a finding; ``"linked"`` for what is undetermined in a pair that is
-        linked in some way, and otherwise ``"undetermined"``; and empty for the rest. These two are attributes
-        only, so the tuple unpacks as the first three.
+        linked in some way, and otherwise ``"undetermined"``; and empty for the rest.
+    exogenous
+        A row for each control and instrument, with its role under the variables that it may affect, and empty
+        text under the others. The last three are attributes only, so the tuple unpacks as the first three.
     """
 
     edge_basis: pd.DataFrame
     confounder_basis: pd.DataFrame
+    exogenous: pd.DataFrame
 
 
 def to_matrices(findings: Findings) -> Matrices:
@@ -67,4 +71,11 @@ def to_matrices(findings: Findings) -> Matrices:
         matrix("edge", "estimate"), matrix("confounder", "covariance"), matrix("confounder", "correlation")
     )
     matrices.edge_basis, matrices.confounder_basis = matrix("edge", "basis"), matrix("confounder", "basis")
+    exogenous = Exogenous.of(findings)
+    roles = exogenous.roles
+    cells = np.full((len(roles), len(names)), "", object)
+    for row, (name, role) in zip(cells, roles.items(), strict=True):
+        row[names.isin(exogenous.instruments.get(name, names))] = role
+    rows = pd.Index(list(roles), dtype=object, tupleize_cols=False, name="cause")
+    matrices.exogenous = pd.DataFrame(cells, rows, names.rename("effect"), dtype=object)
     return matrices

@@ -83,6 +83,7 @@ LABELS = Record(
     factors=many(NAME),
     singletons=INTEGER,
     two_way=many(INTEGER),
+    indicators=many(NAME),
 )
 DESIGN = Record(
     Design,
