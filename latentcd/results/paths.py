@@ -172,5 +172,6 @@ def _experiments(result: "Result", a: int, b: int, kept: Ints) -> tuple[Mask, Fl
     used = design.free[:, a] & design.free[:, b] & ~design.unknown & (rows > 0)
     if not used.any():
         return np.zeros((1, len(kept)), bool), np.ones(1)
-    cut, group = np.unique(design.cut[np.ix_(used, kept)], axis=0, return_inverse=True)
-    return cut, np.bincount(group.ravel(), rows[used]) / rows[used].sum()
+    cut = design.cut[np.ix_(used, kept)]
+    _, first, group = np.unique(np.packbits(cut, axis=1), axis=0, return_index=True, return_inverse=True)
+    return cut[first], np.bincount(group.ravel(), rows[used]) / rows[used].sum()

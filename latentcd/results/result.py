@@ -245,6 +245,7 @@ class Result(GraphExports):
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
         """For each equation: its first stages, Sargan or Hansen J, Durbin-Wu-Hausman and OLS."""
+        self.require_all_pairs("`diagnostics`")
         if self.details.diagnostics is None:
             raise ValueError(
                 f"Diagnostics are limited to {MOST_COEFFICIENTS:,} coefficients, and this study has "

@@ -206,6 +206,11 @@ def _undetermined(result: "Result") -> Section:
         lines += filter(
             None, [advice, "The table `undetermined` has each link, and `next_experiment()` plans for them."]
         )
+    if lines and is_screen(result) and not result.readouts and not result.setup.design.moved.all():
+        lines.append(
+            "Declaring the variables that no experiment targets as `readouts` gives the effects that are "
+            "direct with respect to the targets."
+        )
     return Section(
         f"Undetermined: {counted(counts[0], 'edge')} and {counted(counts[1], 'confounder')}", tuple(lines)
     )

@@ -123,7 +123,7 @@ def test_a_heat_map_of_a_screen_holds_the_standardised_effects(screen):
 
 
 def test_the_strongest_part_has_every_link_among_its_variables():
-    names = [f"v{i}" for i in range(50)]
+    names = [f"v{i}" for i in range(62)]
     edges = dict.fromkeys(pairwise(names), 0.3) | {("v20", "v21"): 2.0, ("v20", "v22"): 0.2}
     edges |= dict.fromkeys(zip(names[30:], names[33:], strict=False), 0.25)
     result = exact_result(lcd.LinearSEM(edges, {("v19", "v21"): 0.3}, variables=names), 100_000)
@@ -135,7 +135,7 @@ def test_the_strongest_part_has_every_link_among_its_variables():
         assert len(part.edges) + len(part.confounders) <= most_links
         expected = {pair for pair in edges if set(pair) <= set(part.variables)}
         assert set(zip(part.edges["cause"], part.edges["effect"], strict=True)) == expected
-    assert "The strongest part: 24 of 50 variables" in " ".join(texts(result.plot("graph", ax=Figure())))
+    assert "The strongest part: 24 of 62 variables" in " ".join(texts(result.plot("graph", ax=Figure())))
 
 
 @pytest.mark.parametrize("kind", ["auto", "graph"])

@@ -34,7 +34,7 @@ from .layout import arrange, label_spots
 # Past these a drawing is a tangle, and heat maps take over.
 MOST_NODES, MOST_LINKS, LINKS_PER_NODE = 32, 60, 3.5
 # The layout's time grows with the fourth power of the size, and is a few seconds at these.
-MOST_FORCED_NODES, MOST_FORCED_LINKS = 45, 80
+MOST_FORCED_NODES, MOST_FORCED_LINKS = 60, 120
 # More undetermined pairs than this are counted in the legend, and not drawn.
 MOST_UNDETERMINED = 24
 

@@ -47,7 +47,7 @@ def findings_only(result: "Result") -> Saved:
     stored = StoredDetails(
         _thinned(details.totals, kept | details.totals.found),
         _entries(details.covariances, at),
-        details.diagnostics,
+        None,
         details.checks,
         Reference(np.zeros(0), []),
         details.responses,
