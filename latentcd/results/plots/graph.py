@@ -80,7 +80,9 @@ class Stroke(NamedTuple):
 def can_be_drawn(findings: Findings) -> bool:
     """Whether the findings are few enough to be laid out within a few seconds, if not to be read."""
     linked, drawn = _size(findings)
-    return (linked or len(findings.variables)) <= MOST_FORCED_NODES and drawn <= MOST_FORCED_LINKS
+    if not linked:
+        return len(findings.variables) <= MOST_NODES
+    return linked <= MOST_FORCED_NODES and drawn <= MOST_FORCED_LINKS
 
 
 def fits_as_graph(findings: Findings) -> bool:
