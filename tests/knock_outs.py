@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
+import latentcd as lcd
 from latentcd.study.design import Design
 from latentcd.study.screen import Screen
 
@@ -148,3 +150,12 @@ def average_precision(scores, truth):
     pairs = ~np.eye(*truth.shape, dtype=bool)
     ranked = truth[pairs][np.lexsort((truth[pairs], -scores[pairs]))]
     return (np.cumsum(ranked) / np.arange(1, len(ranked) + 1))[ranked].mean()
+
+
+def as_experiments(rows, targets, clamped=True):
+    """An experiment for each list of targets, from its row or its table of rows."""
+    kind = "clamped" if clamped else "shifted"
+    return [
+        lcd.Experiment(pd.DataFrame(np.atleast_2d(own)), **{kind: held})
+        for own, held in zip(rows, targets, strict=True)
+    ]

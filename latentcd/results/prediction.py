@@ -3,6 +3,7 @@ r"""Means and covariances under an intervention that holds some variables at cho
 Let T hold the total effects, with ones on its diagonal. Setting the variables S acts as a push on their own
 equations, so their joint effect is :math:`G = T_{:,S} T_{S,S}^{-1}`, and each row of a baseline would have
 become :math:`x + G (v - x_S)`. That holds with hidden causes and with feedback, and needs no direct effect.
+The mean and the covariance take T as `shrinkage` leaves it, and the interval takes T as it was estimated.
 """
 
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from ..estimators.estimate import Status
 from ..estimators.reference import Baseline
 from ..inference.wald import ratio, t_critical
 from ..study.names import Name, listed
+from .shrinkage import Shrunk, shrunk_inverse, shrunk_totals
 
 if TYPE_CHECKING:
     from .result import Result
@@ -32,7 +34,8 @@ class Prediction:
     means
         A row per variable: `mean`, `std_error`, `ci_low` and `ci_high` (for the mean, at level ``1 -
         alpha``), the standard deviation `std` of single observations, and the `reason` if numbers are
-        missing.
+        missing. Effects with thin evidence are shrunk toward zero in `mean`, and are not in `unshrunk`.
+        The standard error is that of `unshrunk`, and so is the interval, widened if need be to hold `mean`.
     covariance
         The variables' covariance, given any controls and instruments; NaN where it is undetermined.
     baseline
@@ -47,14 +50,17 @@ class Prediction:
     def __repr__(self) -> str:
         setting = ", ".join(f"{name!r} at {value:g}" for name, value in self.do.items()) or "nothing"
         table = self.means if self.means["reason"].any() else self.means.drop(columns="reason")
+        if np.allclose(table["mean"], table["unshrunk"], rtol=1e-5, atol=0, equal_nan=True):
+            table = table.drop(columns="unshrunk")
         shown = table.to_string(float_format="{:.4g}".format, max_rows=60)
         return f"With {setting} held, starting from {self.baseline}:\n{shown}"
 
 
 class _Effects(NamedTuple):
-    """G, how the baseline mean's error reaches the prediction, its other variance, and why it is unknown."""
+    """G, plain and shrunk; how the baseline mean's error reaches the prediction; the rest of its variance."""
 
     joint: Floats
+    shrunk: Floats
     carried: Floats
     variance: Floats
     df: Floats
@@ -77,8 +83,8 @@ def predict(result: "Result", do: Mapping[Any, float]) -> Prediction:
     origin = reference.origin
     baseline, effects = _best_route(result, held, (values - origin[held]) / scale[held])
 
-    rest = _rest(effects.joint, held)
-    mean = origin + scale * (rest @ baseline.mean + effects.joint @ ((values - origin[held]) / scale[held]))
+    rest, step = _rest(effects.shrunk, held), (values - origin[held]) / scale[held] - baseline.mean[held]
+    mean, plain = (origin + scale * (baseline.mean + each @ step) for each in (effects.shrunk, effects.joint))
     variance = (
         np.einsum("jn,jn->j", effects.carried @ baseline.mean_covariance, effects.carried) + effects.variance
     )
@@ -86,9 +92,10 @@ def predict(result: "Result", do: Mapping[Any, float]) -> Prediction:
     # The true variables are held and respond; each reading then gets its noise back.
     noise = np.diag(np.zeros(len(scale)) if reference.noise is None else reference.noise)
     covariance = (rest @ baseline.covariance @ rest.T + noise) * np.outer(scale, scale)
-    mean[held], error[held], covariance[held], covariance[:, held] = values, 0, 0, 0
+    mean[held] = plain[held] = values
+    error[held] = covariance[held] = covariance[:, held] = 0
     unknown = np.array([bool(reason) for reason in effects.reasons])
-    mean[unknown] = error[unknown] = covariance[unknown] = covariance[:, unknown] = np.nan
+    mean[unknown] = plain[unknown] = error[unknown] = covariance[unknown] = covariance[:, unknown] = np.nan
     margin = np.where(
         error == 0, 0, t_critical(result.setup.alpha, np.minimum(effects.df, baseline.df)) * error
     )
@@ -104,14 +111,14 @@ def predict(result: "Result", do: Mapping[Any, float]) -> Prediction:
     columns = {
         "mean": mean,
         "std_error": error,
-        "ci_low": mean - margin,
-        "ci_high": mean + margin,
+        "ci_low": np.minimum(plain - margin, mean),
+        "ci_high": np.maximum(plain + margin, mean),
         "std": spread,
     }
     names = listed(result.setup.labels.experiments[k].name for k in baseline.experiments)
     return Prediction(
         dict(zip(do, values.tolist(), strict=True)),
-        pd.DataFrame({**columns, "reason": reasons}, index),
+        pd.DataFrame({**columns, "reason": reasons, "unshrunk": plain}, index),
         pd.DataFrame(covariance, index.rename(None), index.rename(None)),
         f"experiment{'s' * (len(baseline.experiments) > 1)} {names}"
         if names
@@ -156,7 +163,8 @@ def _by_slopes(baseline: Baseline, held: Ints, values: Floats) -> _Effects:
     at = np.searchsorted(np.flatnonzero(baseline.targets), held)
     joint, step = baseline.slopes[:, at], values - baseline.mean[held]
     variance = baseline.slope_covariances[:, at][:, :, at] @ step @ step
-    return _Effects(joint, _rest(joint, held), variance, np.full(len(joint), np.inf), [""] * len(joint))
+    df = np.full(len(joint), np.inf)
+    return _Effects(joint, joint, _rest(joint, held), variance, df, [""] * len(joint))
 
 
 def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats, setting: Mask) -> _Effects:
@@ -174,7 +182,7 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
         accepted = totals.sets.get((j, held[at]), (totals.ci_low[j, held[at]], totals.ci_high[j, held[at]]))
         reach = np.abs(np.subtract(accepted or np.inf, effects[j, at])).max()
         errors[j, at] = reach / t_critical(result.setup.alpha, dfs[j, at])
-    unbounded = ~np.isfinite(errors)
+    unbounded = ~np.isfinite(errors) | (np.isinf(totals.ci_low[:, held]) & ~zero & ~unknown)
     errors[unbounded] = 0
 
     joint = np.linalg.solve(effects[held].T, effects.T).T
@@ -202,7 +210,10 @@ def _by_totals(result: "Result", baseline: Baseline, held: Ints, values: Floats,
     for j in np.flatnonzero(spreads_to(unknown)).tolist():
         row = j if unknown[j].any() else held[unknown[held].any(1).argmax()]
         reasons[j] = _why(result, row, held[unknown[row].argmax()])
-    return _Effects(joint, carried, variance, np.fmin.reduce(dfs, axis=1, initial=np.inf), reasons)
+    means, variances = (np.where(zero, 0, part) for part in shrunk_totals(totals, held))
+    means[own] = 1
+    shrunk = means @ shrunk_inverse(Shrunk(means[held], variances[held]))
+    return _Effects(joint, shrunk, carried, variance, np.fmin.reduce(dfs, axis=1, initial=np.inf), reasons)
 
 
 def _why(result: "Result", j: int, i: int) -> str:

@@ -107,6 +107,8 @@ def ratios(
         std_error=np.hypot((below + above) / (2 * critical), estimate * causes.error) / step,
         statistic=statistic,
         df=df,
+        first_stage_f=np.broadcast_to((step / causes.error) ** 2, at.shape),
+        restrictions=np.broadcast_to(1.0, at.shape),
         p_value=two_sided(statistic.astype(float), df),
         ci_low=np.where(at, np.where(causes.step < 0, -ends[1], ends[0]), np.nan),
         ci_high=np.where(at, np.where(causes.step < 0, -ends[0], ends[1]), np.nan),
