@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -15,9 +15,10 @@ from .estimators.choice import MOST_VARIABLES, choose_method, joint_obstacle
 from .estimators.identification import identify
 from .results.decisive import decisive_notes
 from .results.details import Details
+from .results.estimators import estimator_notes
 from .results.result import Result
 from .results.setup import Setup
-from .study.experiment import Experiment
+from .study.experiment import Experiment, Summary
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
 from .study.moments import CovType
@@ -44,6 +45,7 @@ def discover(
     *,
     time: Name = None,
     lags: int | None = None,
+    estimator: two_stage.Estimator | None = None,
 ) -> Result:
     """Find the direct effects and the confounded pairs in a study of a linear system.
 
@@ -76,6 +78,10 @@ def discover(
     time, lags
         For HAC errors, which `time` implies: the column that orders the rows, and the number of periods over
         which errors may be correlated. With T periods, that is about 1.3 √T by default.
+    estimator
+        ``"2sls"``, ``"liml"`` or ``"jive"``, each of which implies ``method="iv"``. By default, or with
+        ``"auto"``, that method takes two-stage least squares, and LIML where many weak instruments would bias
+        it.
 
     Raises
     ------
@@ -95,6 +101,7 @@ def discover(
     if not (isinstance(alpha, Real) and 0 < alpha < 1):
         raise ValueError(f"`alpha` is a false discovery rate between 0 and 1; got {alpha!r}.")
     given = complete_settings(study, variables, controls, knowledge, cluster, weights, time, lags)
+    estimator = given.estimator if estimator is None else estimator
     knowledge = given.knowledge or Knowledge()
     declared = Declared.of(
         given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights,
@@ -105,7 +112,7 @@ def discover(
     # The many small products of a small study take twice as long when they are spread over threads.
     threads = _thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
     with threads, tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
-        chosen = _choose(method, declared, constraints, names)
+        chosen = _choose(_method_of(estimator, method, declared), declared, constraints, names)
         bar.update()
         bar.set_description("Reading the rows")
         reduced = usable.for_likelihood if chosen == "joint" else usable.for_instruments
@@ -126,8 +133,9 @@ def discover(
                 identification = identify(reduced.study.design, constraints)
                 notes.append(f"The joint estimator was not used: {reason}.")
         if joint is None:
-            fit = thesis.fit if chosen == "paths" else two_stage.fit
+            fit = thesis.fit if chosen == "paths" else partial(two_stage.fit, estimator=estimator)
             estimate = fit(reduced.exogenous, constraints, identification, alpha)
+            notes += estimator_notes(estimate, names)
             if cleaned := usable.without_outliers():
                 again = fit(cleaned.exogenous, constraints, identification, alpha)
                 notes += decisive_notes(estimate, again, cleaned.labels)
@@ -173,6 +181,23 @@ def complete_settings(
         readouts=tuple(name for name in read.readouts if name in modelled),
         noise={name: share for name, share in read.noise.items() if name in modelled},
     )
+
+
+def _method_of(estimator: str, method: Method, declared: Declared) -> Method:
+    """The method that the `estimator` implies. One that cannot be used is refused."""
+    if estimator not in two_stage.ESTIMATORS:
+        raise ValueError(f"{estimator!r} is not an estimator. {suggestion(estimator, two_stage.ESTIMATORS)}")
+    if estimator == "auto":
+        return method
+    if method not in ("auto", "iv"):
+        raise ValueError(f"estimator={estimator!r} belongs to method='iv'. Leave out method={method!r}.")
+    if estimator != "2sls" and (count := declared.design.n_variables) > two_stage.MOST_WHOLE:
+        raise ValueError(
+            f"estimator={estimator!r} takes up to {two_stage.MOST_WHOLE} variables, and there are {count:,}."
+        )
+    if estimator == "jive" and any(isinstance(each.data, Summary) for each in declared.experiments):
+        raise ValueError("estimator='jive' needs the rows, which a covariance matrix lacks. Use 'liml'.")
+    return "iv"
 
 
 def _choose(method: Method, declared: Declared, constraints: Constraints, names: tuple[Name, ...]) -> str:

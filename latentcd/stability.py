@@ -118,6 +118,7 @@ def bootstrap(
         declared, "keep" if result.method == "joint" else "drop", result.setup.labels.outliers
     )
     options |= {"variables": result.variables, "cluster": draw.cluster, "method": result.method}
+    options["estimator"] = result.estimate.estimator
     options |= {key: getattr(given, key) for key in ("controls", "knowledge", "weights")}
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(n_resamples)
     tasks = [

@@ -42,7 +42,7 @@ class Diagnostic:
 def diagnose(
     exogenous: ExogenousBasis, constraints: Constraints, estimate: Estimate
 ) -> list[Diagnostic] | None:
-    """The diagnostics of every equation with an identified cause, or None if there are too many."""
+    """The diagnostics of every equation with an identified cause and an error; None if they are too many."""
     if estimate.edges.tested.sum() > MOST_COEFFICIENTS:
         return None
     if exogenous.whole is None:
@@ -50,15 +50,19 @@ def diagnose(
     exogenous = exogenous.whole
     identification = identify(exogenous.study.design, constraints, estimate.assumed)
     rows = []
-    for j, fit in fit_equations(exogenous, identification).items():
+    for j, fit in fit_equations(exogenous, identification, None, estimate.estimator).items():
         equation, sandwich = fit.equation, fit.sandwich
-        if len(equation.causes) and not equation.lost.any() and equation.stage.df >= 1:
+        if (
+            len(equation.causes)
+            and equation.stage.df >= 1
+            and not (equation.lost.any() or equation.is_identity)
+        ):
             rows += _estimates("IV estimate", equation, equation.coefficients, sandwich, equation.influence)
             rows += _against_ols(
                 exogenous, equation, identification.usable[j], identification.residuals[j].any()
             )
-            rows += _first_stages(equation)
-            rows.append(_overidentification(equation, sandwich))
+            rows += _first_stages(equation.two_stage)
+            rows.append(overidentification(equation, sandwich))
     return rows
 
 
@@ -120,7 +124,7 @@ def _first_stages(equation: Equation) -> list[Diagnostic]:
     return rows
 
 
-def _overidentification(equation: Equation, sandwich: Sandwich) -> Diagnostic:
+def overidentification(equation: Equation, sandwich: Sandwich) -> Diagnostic:
     """The test that the instruments to spare are unrelated to the residual (Sargan 1958; Hansen 1982).
 
     It is their scores' quadratic form in the inverse meat, without its small-sample factor, and is referred

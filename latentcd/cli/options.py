@@ -197,6 +197,13 @@ FITTING = {
         help="joint (one likelihood), iv (any design), paths (the thesis's algorithms), or auto, "
         "which is the default: joint where every variable was moved, else iv.",
     ),
+    "estimator": click.option(
+        "--estimator",
+        type=click.Choice(["auto", "2sls", "liml", "jive"]),
+        metavar="NAME",
+        help="2sls, liml or jive, each of which implies --method iv. The default, auto, takes 2sls there, "
+        "and liml where many weak instruments would bias it.",
+    ),
     "alpha": click.option(
         "--alpha",
         type=float,
@@ -207,10 +214,10 @@ FITTING = {
     ),
     "cov_type": click.option(
         "--cov-type",
-        type=click.Choice(["robust", "classical"]),
+        type=click.Choice(["robust", "classical", "hac"]),
         default="robust",
         metavar="TYPE",
-        help="Standard errors: robust, the default, or classical.",
+        help="Standard errors: robust, the default; classical; or hac, which --time implies.",
     ),
 }
 
@@ -250,7 +257,7 @@ def study_options(command: Command) -> Command:
 
 
 def fit_options(command: Command) -> Command:
-    """Add the options that the command gets as `method`, `alpha` and `cov_type`."""
+    """Add the options that the command gets as `method`, `estimator`, `alpha` and `cov_type`."""
     return _decorated(command, list(FITTING.values()))
 
 

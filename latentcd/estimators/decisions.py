@@ -79,14 +79,15 @@ def without_bounds(tests: Tests, at: Mask) -> Tests:
 def decide(tests: Tests, alpha: float, symmetric: bool = False, favoured: Mask | None = None) -> Tests:
     """Adjust the p-values, and decide each identified pair.
 
-    An edge whose confidence set is unbounded, while zero is not rejected, is undetermined.
+    An edge whose confidence set is unbounded is undetermined. Two rays may leave out zero, but they tell
+    neither the size of the effect nor its sign.
     """
     open_ = tests.status == Status.NOT_DETECTED
     p_values = np.where(np.tril(open_) if symmetric else open_, tests.p_value, np.nan)
     q_values = adjust_favouring(p_values, np.zeros_like(open_) if favoured is None else favoured)
     q_values = np.fmin(q_values, q_values.T) if symmetric else q_values
-    cases = [~open_, q_values <= alpha, np.isinf(tests.ci_low), np.isnan(q_values)]
-    status = np.select(cases, [tests.status, Status.FOUND, Status.WEAK, Status.TOO_FEW], tests.status)
+    cases = [~open_, np.isinf(tests.ci_low), q_values <= alpha, np.isnan(q_values)]
+    status = np.select(cases, [tests.status, Status.WEAK, Status.FOUND, Status.TOO_FEW], tests.status)
     return replace(tests, status=status.astype(np.int8), q_value=q_values)
 
 

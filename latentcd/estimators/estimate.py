@@ -291,6 +291,8 @@ class Estimate:
         The sums over paths of ``method="paths"``; None under the other methods.
     screened
         Whether ``method="iv"`` screened any cause out of an equation.
+    estimator, estimators
+        What ``method="iv"`` was asked to use; and ``"liml"`` or ``"jive"`` for each equation that got one.
     """
 
     edges: Tests
@@ -305,6 +307,8 @@ class Estimate:
     posterior: Posterior | None = None
     path_sums: PathSums | None = None
     screened: bool = False
+    estimator: str = "auto"
+    estimators: dict[int, str] = field(default_factory=dict)
 
     @property
     def reach(self) -> Mask:

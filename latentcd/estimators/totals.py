@@ -22,7 +22,8 @@ from .estimate import Estimate, Status, Tests
 from .identification import Identification, find_inputs, identify, with_inputs
 from .order import slope_tests
 from .two_stage.coefficients import edge_tests
-from .two_stage.system import fit_equations
+from .two_stage.many_instruments import are_many
+from .two_stage.system import Fit, fit_equations
 
 # The products that total effects from B may cost: enough for all pairs of 200 variables.
 MOST_WORK = 2e10
@@ -41,9 +42,9 @@ def total_effects(
     contrasts = Contrasts(exogenous)
     others = ~design.free[contrasts.experiment] & reach.T[contrasts.cause]
     used = contrasts.valid & reach.T[contrasts.cause] & ~any_product(others, reach.T)
-    tests = slope_tests(contrasts, used, alpha)
-
-    alone = reach & ~passes_through(reach) & edges.tested
+    tests, alone = slope_tests(contrasts, used, alpha), reach & ~passes_through(reach) & edges.tested
+    if len(exogenous.bases) == 1 and exogenous is whole and estimate.estimator != "2sls":
+        tests = _with_many_instruments(tests, ~alone, exogenous, estimate.estimator, alpha)
     tests = tests.with_numbers(edges, alone).replaced(alone, status=Status.NOT_DETECTED)
     if whole is not None:
         tests = _from_reduced_form(
@@ -66,9 +67,29 @@ def total_effects(
             0
         ).sum() * count**2 * (count + len(whole))
         if derived.any() and work <= MOST_WORK:
-            tests = _from_edges(tests, derived, whole, identification, alpha)
+            tests = _from_edges(
+                tests, derived, fit_equations(whole, identification, None, estimate.estimator), whole, alpha
+            )
             tests = without_bounds(tests, derived & any_product(reach | itself, edges.status == Status.WEAK))
     return decide(tests, alpha)
+
+
+def _with_many_instruments(
+    tests: Tests, wanted: Mask, exogenous: ExogenousBasis, estimator: str, alpha: float
+) -> Tests:
+    """With each slope that LIML or the jackknife should estimate, from an equation with that one cause."""
+    many = (
+        are_many(tests.restrictions, tests.first_stage_f) if estimator == "auto" else tests.restrictions > 1
+    )
+    instruments, nothing = exogenous.instruments, np.zeros_like(wanted)
+    for i in np.flatnonzero((many & wanted).any(0)).tolist():
+        pairs = many & wanted & (np.arange(len(many)) == i)
+        status = np.where(pairs, Status.IDENTIFIED, Status.EXCLUDED)
+        usable = instruments.valid.T & (instruments.cause == i)
+        single = Identification(status, status, tests.blame, tests.blame, usable, nothing, separated=True)
+        fits = fit_equations(exogenous, single, None, estimator)
+        tests = tests.with_numbers(edge_tests(single, fits, None, alpha), pairs)
+    return tests
 
 
 def _from_reduced_form(
@@ -93,7 +114,7 @@ def _from_reduced_form(
 
 
 def _from_edges(
-    tests: Tests, wanted: Mask, exogenous: ExogenousBasis, identification: Identification, alpha: float
+    tests: Tests, wanted: Mask, fits: dict[int, Fit], exogenous: ExogenousBasis, alpha: float
 ) -> Tests:
     """With the `wanted` effects from ``(I - B)⁻¹``, and delta-method errors.
 
@@ -101,7 +122,6 @@ def _from_edges(
     their residuals are alike.
     """
     count, causes = len(wanted), np.flatnonzero(wanted.any(0))
-    fits = fit_equations(exogenous, identification)
     structural = np.eye(count)
     for j, fit in fits.items():
         structural[j] = fit.equation.residual.combination

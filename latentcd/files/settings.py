@@ -155,6 +155,7 @@ class Settings:
     cluster: Annotated[Texts, _texts] = ()
     time: Annotated[str | None, _text] = None
     lags: Annotated[int | None, _count] = None
+    estimator: Annotated[Any, _one_of("auto", "2sls", "liml", "jive")] = "auto"
     weights: Annotated[str | None, _text] = None
     log: Annotated[bool | Texts, _flag_or_texts] = False
     log_offset: Annotated[float, _number] = 0.0

@@ -54,7 +54,7 @@ def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **
         What was done in every experiment, as for `Experiment`.
     variables, only_targets, ignore
         The columns to model; or True for those that were intervened on; or the columns not to model.
-    controls, categorical, cluster, time, lags, weights
+    controls, categorical, cluster, time, lags, weights, estimator
         As for `discover`. Controls and instruments that hold words have categories, and so do those in
         `categorical`. Dates are otherwise a linear trend.
     missing
@@ -187,6 +187,7 @@ class _Reading:
             notes,
             time=roles.time,
             lags=settings.lags,
+            estimator=settings.estimator,
         )
 
     def _keep(self, variables: Sequence[str]) -> None:

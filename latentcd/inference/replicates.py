@@ -61,7 +61,8 @@ def offset_variances(means: Floats, precisions: Floats, groups: Ints) -> tuple[F
     With weights w the precisions, Cochran's :math:`Q = Σ w_k (m_k - \bar m_{g(k)})^2` has expectation
     :math:`d + τ^2 Σ_g (Σ w - Σ w^2 / Σ w)`, where d counts the replicates beyond the first of each group.
     Solving for τ², and cutting it at zero, is the estimate of DerSimonian and Laird (1986). With two
-    baselines d is 1, so Q/d is first moderated toward its mean over the M residuals (Smyth 2004).
+    baselines d is 1, so Q/d is first moderated toward its mean over the M residuals (Smyth 2004). That mean
+    is itself an estimate, so its weight is cut by (M - 3) / (M - 1), as in Efron and Morris (1975).
     """
     ranked = np.argsort(groups, kind="stable")[(groups < 0).sum() :]
     _, starts, local = np.unique(groups[ranked], return_index=True, return_inverse=True)
@@ -72,6 +73,7 @@ def offset_variances(means: Floats, precisions: Floats, groups: Ints) -> tuple[F
     share = np.where(total > 0, ratio(1, total), 0)
     q = (w * (m - (weighted * share)[:, local]) ** 2).sum(1)
     prior = np.minimum(prior_df(ratio(q, df), df), df.sum() - df)
+    prior *= max((df > 0).sum() - 3, 0) / max((df > 0).sum() - 1, 1)
     moderated = ratio(q + prior * ratio(q.sum(), df.sum()), df + prior)
     variances = ratio(np.maximum(moderated - 1, 0) * df, (total - squared * share).sum(1))
     return np.where(df > 0, variances, 0), np.maximum(df + prior, 1)

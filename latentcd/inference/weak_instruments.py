@@ -12,8 +12,9 @@ where :math:`λ_1 ≤ λ_2` are the least and the greatest value of AR.
 - With one instrument per cause, J is zero, and this is the test of Anderson and Rubin (1949) and the set of
   Fieller (1954). The law is F(1, df).
 - With k - 1 instruments to spare it is Moreira's (2003) conditional likelihood ratio. His p-value is the
-  chance that :math:`χ^2_1 + (LR / λ_2) χ^2_{k-1}` exceeds LR. Departing from him, that sum is given the
-  chi-square law with the same mean, κ, whose tail is longer. So LR/κ is referred to F(κ, df).
+  chance that :math:`χ^2_1 + (LR / λ_2) χ^2_{k-1}` exceeds LR. That is the integral in `conditional_law`,
+  which only the weakest coefficients of a large system get. For the others the sum is given the chi-square
+  law with the same mean, κ, whose tail is longer. So LR/κ is referred to F(κ, df).
 - As the instruments grow strong, :math:`V_{ux}` and :math:`V_{xx}` vanish beside :math:`V_{uu} / δ^2`, and
   the test becomes Wald's.
 
@@ -26,6 +27,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from .conditional_law import conditional_critical, conditional_p_value
 from .wald import f_critical, f_tail, ratio, t_critical
 
 Intervals = tuple[tuple[float, float], ...]
@@ -33,6 +35,8 @@ WHOLE_LINE: Intervals = ((-np.inf, np.inf),)
 # The critical value is a fixed point, sought to this relative change in κ.
 TOLERANCE = 1e-6
 MOST_STEPS = 100
+# So many of the coefficients that are tested together get the exact conditional law.
+MOST_EXACT = 16
 
 
 class Coefficients(NamedTuple):
@@ -97,6 +101,11 @@ def likelihood_ratio(coefficients: Coefficients, alpha: float) -> Inverted:
         if not len(at := at[kappa[at] > before * (1 + TOLERANCE)]):
             break
         critical[at] = kappa[at] * f_critical(alpha, kappa[at], df[at])
+
+    gap = np.where(np.isfinite(p_value * critical), kappa - 1, 0)
+    for m in np.flatnonzero(gap > 0)[np.argsort(-gap[gap > 0])[:MOST_EXACT]].tolist():
+        law = weakness[m], restrictions[m], df[m]
+        p_value[m], critical[m] = conditional_p_value(statistic[m], *law), conditional_critical(alpha, *law)
 
     # AR(δ) ≤ limit is the inequality a δ² - 2 b δ + c ≤ 0.
     limit = least + critical

@@ -34,7 +34,8 @@ class Effect:
     ``"Wald"`` where there is no first stage; or ``"none"`` for an edge that was ruled out and so is zero by
     assumption, or because every experiment sets `effect`.
     `decision` is as in `Result.tests`, or ``"ruled out"``. `basis` is ``"sparsity"`` unless the design and
-    the knowledge identify the effect.
+    the knowledge identify the effect. Under ``method="iv"``, `estimator` is ``"2sls"``, ``"liml"`` or
+    ``"jive"``; it is empty under the other methods, and for an edge that was ruled out.
     """
 
     cause: Name
@@ -49,3 +50,4 @@ class Effect:
     test: str
     decision: str
     basis: str = "design"
+    estimator: str = ""

@@ -315,6 +315,7 @@ class Result(GraphExports):
             test=edges.name((j, i)),
             decision=verdict,
             basis=basis,
+            estimator=self.estimate.estimators.get(j, "2sls") if self.method == "iv" else "",
         )
 
     def paths(self, a: Name, b: Name, *, most: int = 20) -> pd.DataFrame:

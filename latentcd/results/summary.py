@@ -143,11 +143,12 @@ def design_section(result: "Result") -> Section:
         "for being alone in a level of a categorical control": labels.singletons,
     }
     why = joined(f"{count:,} left out {reason}" for reason, count in reasons.items() if count)
+    how = "instrumental variables for every equation" if result.estimate.estimators else METHODS[setup.method]
     lines = [
         f"{counted(len(result.variables), 'variable')}: {listed(result.variables, 12)}.",
         f"{used:,} of {counted(used + left_out, 'row')} used, "
         f"from {counted(len(labels.experiments), 'experiment')}" + (f"; {why}." if left_out else "."),
-        f"Method: {setup.method}, {METHODS[setup.method]}.",
+        f"Method: {setup.method}, {how}.",
         f"Errors: {setup.describe_errors()}. False discovery rate: {setup.alpha:g}.",
     ]
     lines += result.estimate.notes

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from .experiment import Experiment
 from .knowledge import Knowledge
@@ -15,7 +16,7 @@ class LoadedStudy:
 
     Attributes
     ----------
-    cluster, weights, time, lags
+    cluster, weights, time, lags, estimator
         As for `discover`. Two cluster columns are a tuple.
     notes, inputs
         What was left out or transformed in reading, and the files that were read.
@@ -42,6 +43,7 @@ class LoadedStudy:
     perturbations: tuple[str, ...] = ()
     time: Name = None
     lags: int | None = None
+    estimator: Literal["auto", "2sls", "liml", "jive"] = "auto"
 
     def __repr__(self) -> str:
         return f"LoadedStudy({len(self.experiments)} experiments on {len(self.variables)} variables)"

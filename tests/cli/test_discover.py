@@ -179,3 +179,18 @@ def test_gaps_and_unknown_targets_cost_no_rows(tmp_path, held):
     assert sum(sample["missing"] for sample in answer["experiments"]) == 5
     assert sum(sample["used"] for sample in answer["experiments"]) == 1000
     assert "one number" in run("discover", tmp_path / "data.csv", *options, "--reliability", "b=high").stderr
+
+
+def test_the_estimator_comes_from_a_design_file_or_an_option_and_is_saved(tmp_path):
+    model = lcd.LinearSEM({("x", "y"): 0.5}, {("x", "y"): 0.5})
+    experiment = model.sample(200, instruments=dict.fromkeys("uvw", "x"), rng=0)
+    experiment.data.to_csv(tmp_path / "rows.csv", index=False)
+    design = tmp_path / "study.toml"
+    design.write_text('data = "rows.csv"\nestimator = "liml"\ninstruments = {u = "x", v = "x", w = "x"}\n')
+    for estimator, options in (("liml", []), ("jive", ["--estimator", "jive"])):
+        assert run("discover", design, *options, "--out", tmp_path / estimator).exit_code == 0
+        saved = lcd.load(tmp_path / estimator / "result.json").effect("x", "y")
+        assert saved.estimator == estimator
+        assert saved.estimate == pytest.approx(
+            lcd.discover(experiment, estimator=estimator).effect("x", "y").estimate
+        )

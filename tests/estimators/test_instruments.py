@@ -151,7 +151,7 @@ def test_anderson_rubin_against_ivmodels(seed, strength):
 
 @settings(max_examples=20)
 @given(seeds, st.sampled_from([0.01, 0.05, 0.3]))
-def test_the_likelihood_ratio_is_that_of_ivmodels_and_its_p_value_a_little_larger(seed, strength):
+def test_the_conditional_likelihood_ratio_is_that_of_ivmodels(seed, strength):
     data, causes, instruments = simulated(seed, 1, strength, n=2000)
     assume(len(instruments) > 1)
 
@@ -164,7 +164,8 @@ def test_the_likelihood_ratio_is_that_of_ivmodels_and_its_p_value_a_little_large
     statistic, p_value = conditional_likelihood_ratio_test(**as_arrays(data, instruments), beta=np.zeros(1))
     assert effect.test == "conditional likelihood ratio"
     assert result.estimate.edges.statistic[1, 0] ** 2 == pytest.approx(statistic)
-    assert p_value > 0.1 or p_value - 1e-4 <= effect.p_value <= p_value + 0.03
+    # Theirs is the law for a known variance, and ours that for 2,000 rows.
+    assert effect.p_value == pytest.approx(p_value, abs=5e-4)
     for value in around_the_ends(effect.confidence_set, 1e-3):
         assert (value in effect.confidence_set) == (ours(value).effect("x0", "y").p_value >= 0.05)
 

@@ -4,6 +4,7 @@ Each variable is fitted, by two-stage least squares, on all that was moved in th
 free. Leaving the unmoved variables out keeps a system linear, so this equation holds in partial designs too,
 and no selected graph enters. Where there are more instruments than it needs, its residual must be unrelated
 to each of them. This is the over-identification test of Sargan and Hansen, taken apart by experiment.
+Many weak instruments would make it reject a true model, so there the fit is LIML's.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from ...estimators.identification import ZERO, GenericModel
 from ...estimators.two_stage.equation import Equation, FirstStage, span
+from ...estimators.two_stage.many_instruments import estimated_by
 from ...graphs.order import any_product, closure
 from ...inference.sandwich import Sandwich, sandwiches
 from ...inference.wald import f_tail, ratio
 from ...study.exogenous import ExogenousBasis, Role
+from ..diagnostics import overidentification
 from .cells import TIE, Cell, is_passive, shares
 
 # An experiment with less leverage than this on a restriction has no say in it.
@@ -57,7 +60,8 @@ def reduced_equations(exogenous: ExogenousBasis, allowed: Mask) -> dict[int, Red
         for k in np.unique(owner[(fitted**2).sum(1) < 1 - ZERO]):
             own = fitted[owner == k]
             spare[k] = (np.linalg.eigvalsh(own @ own.T) < 1 - ZERO).sum()
-        parts[j] = stage.fit(causes), whole, spare
+        equation = estimated_by("auto", stage.fit(causes))
+        parts[j] = (equation, False, 0 * spare) if equation.is_identity else (equation, whole, spare)
     meats = sandwiches(exogenous, [equation.residual for equation, _, _ in parts.values()])
     return {j: Reduced(part[0], own, *part[1:]) for (j, part), own in zip(parts.items(), meats, strict=True)}
 
@@ -104,7 +108,7 @@ class _Restrictions:
         self.effect, exogenous = equation.stage.effect, equation.stage.exogenous
         self.scores, self.space = equation.explained @ equation.structural, equation.unspent()
         self.owner = np.where(exogenous.role <= Role.SET, exogenous.experiment, -1)
-        self.passive = is_passive(exogenous.study.design)
+        self.equation, self.passive = equation, is_passive(exogenous.study.design)
 
     @cached_property
     def first(self) -> list[tuple[Cell, Floats]]:
@@ -144,6 +148,10 @@ class _Restrictions:
 
     def _test(self, space: Floats, experiments: Ints) -> list[tuple[Cell, Floats]]:
         """Each experiment's test, with the combinations of the rows of `space` that it looks at."""
+        if len(self.passive) == 1 and len(experiments) and len(space):  # There is nothing to take apart.
+            whole = overidentification(self.equation, self.sandwich)
+            cell = Cell(whole.p_value, 0, self.effect, whole.statistic, whole.df)
+            return [] if whole.note else [(cell, np.eye(len(space)))]
         tests, singles = [], []
         for k in experiments.tolist():
             directions = span(space[:, self.owner == k], np.sqrt(LEAST_LEVERAGE))[:, : self.spare[k]]

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats
+from ...inference.contrasts import SINGULAR
 from ...inference.sandwich import sandwiches
 from ...inference.small_samples import Errors
 from ...inference.wald import ratio
@@ -46,12 +47,12 @@ def edge_tests(
             errors = fit.mixtures.errors(each)
         table[:, j, equation.causes] = _kept(equation, errors)
     _refine(Coefficients(*table), fits, identification)
-    return with_robust_tests(
-        Tests.blank(identification.edges, identification.edge_blame),
-        identification.identified,
-        Coefficients(*table),
-        alpha,
-    )
+    blank = Tests.blank(identification.edges, identification.edge_blame)
+    tests = with_robust_tests(blank, identification.identified, Coefficients(*table), alpha)
+    for j, fit in fits.items():
+        if fit.equation.start:
+            tests.estimate[j, fit.equation.causes] = fit.equation.coefficients
+    return tests
 
 
 def _classical_terms(equation: Equation) -> Floats:
@@ -68,11 +69,14 @@ def _classical_terms(equation: Equation) -> Floats:
     return np.array([np.full(len(size), equation.structural @ with_u), ux, np.maximum(xx, 0)]) * size
 
 
-def _kept(equation: Equation, errors: Errors) -> Coefficients:
-    size = equation.bread.diagonal()
-    design_effect = ratio(errors.test_variance, equation.residual.variance * size)
+def _kept(chosen: Equation, errors: Errors) -> Coefficients:
+    """The tests are written about the two-stage estimate, whichever estimator was `chosen`."""
+    equation, size = chosen.two_stage, chosen.bread.diagonal()
+    design_effect = ratio(errors.test_variance, chosen.residual.variance * (chosen.influence**2).sum(1))
     uu, ux, xx = _classical_terms(equation) * design_effect
     misfit = ((equation.explained @ equation.structural) ** 2).sum() * (equation.restrictions > 1)
+    if equation.is_identity:  # Its coefficients are known to rounding error, however weak the instruments.
+        uu, ux, xx, misfit = SINGULAR * size, 0 * size, 0 * size, 0
     unknown = equation.lost | (equation.stage.df < 1) & (equation.residual.variance >= 0)
     return Coefficients(
         np.where(unknown, np.nan, equation.coefficients),
@@ -115,19 +119,21 @@ def _screened_out(additions: Additions, errors: Errors, screen: Screen) -> Coeff
 def _refine(table: Coefficients, fits: dict[int, Fit], identification: Identification) -> None:
     """Fill in the robust terms of the weakest coefficients, from the meats of y, x and y - x.
 
-    Here y is the error under the null of no edge, so the small-sample safeguards look at that.
+    Here y is the error under the null of no edge, so the small-sample safeguards look at that. The residuals
+    of a first stage on k instruments show the spread of the scores only if k² is below the rows or clusters.
     """
     strength = ratio(1, table.xx * table.restrictions)
     weak = [
         (strength[j, i], j, at)
         for j, fit in fits.items()
         if fit.sandwich.robust and not identification.residuals[j].any()
+        if fit.equation.restrictions**2 <= fit.sandwich.df and not fit.equation.is_identity
         for at, i in enumerate(fit.equation.causes.tolist())
         if strength[j, i] < STRONG_F and np.isfinite(table.estimate[j, i])
     ]
     chosen, residuals = sorted(weak)[:MOST_REFINED], []
     for _, j, at in chosen:
-        equation = fits[j].equation
+        equation = fits[j].equation.two_stage
         x = equation.conditional[at]
         y = equation.structural + equation.coefficients[at] * x
         residuals += [equation.first_stage_residual(each) for each in (y, x, y - x)]
@@ -136,7 +142,7 @@ def _refine(table: Coefficients, fits: dict[int, Fit], identification: Identific
     screened = any(fit.screened_out for fit in fits.values())
     meats = sandwiches(equation.stage.exogenous, residuals, MOST_ENTRIES if screened else np.inf)
     for place, (_, j, at) in enumerate(chosen):
-        equation, own, three = fits[j].equation, fits[j].sandwich, meats[3 * place : 3 * place + 3]
+        equation, own, three = fits[j].equation.two_stage, fits[j].sandwich, meats[3 * place : 3 * place + 3]
         gradient, estimate = equation.influence[[at]], equation.coefficients[at]
         yy, xx, both = (meat.errors(gradient).variance[0] for meat in three)
         tested = replace(three[0], offsets=own.offsets, offset_df=own.offset_df).errors(gradient)

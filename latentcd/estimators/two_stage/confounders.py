@@ -45,6 +45,9 @@ def confounder_tests(
     for j, fit in fits.items():
         doubtful[j] &= ~fit.screened_out.open if fit.screened_out else True
     tests, known = open_pairs(identification, np.any(doubtful, 1))
+    exact = np.isin(np.arange(count), [j for j, fit in fits.items() if fit.equation.is_identity])
+    # An identity has no error that another could share.
+    tests = tests.replaced(exact[:, None] | exact, status=Status.EXCLUDED, blame=-1)
     found = edges.found | (edges.status == Status.CONFLICT)
     pruned = {j: _pruned(fit.equation, found[j]) for j, fit in fits.items() if known[j]}
     structural = np.zeros((count, count))
@@ -52,7 +55,7 @@ def confounder_tests(
         structural[j] = additions.equation.residual.combination
     mixing = compact(structural)
     covariance, with_variables = exogenous.covariance(mixing)
-    variances = np.where(structural.any(1), np.diag(covariance), np.nan)
+    variances = np.where(structural.any(1), np.diag(covariance).clip(0) * ~exact, np.nan)
     if not (open_ := np.tril(tests.status == Status.NOT_DETECTED)).any():
         return tests, variances
 
@@ -78,6 +81,8 @@ def _pruned(full: Equation, found: Mask) -> Additions:
     """The equation on the causes that were `found` or that pay for themselves, and its other causes."""
     candidates, held = Candidates.of(full), found[full.columns]
     causes = full.columns != full.stage.effect
+    # Adding a cause back is a step of two-stage least squares, and would bring back its bias.
+    held = causes if full.start else held
     kept = candidates.stepwise(0, held, held, causes, len(held), AKAIKE_Z)
     equation = full if (kept == causes).all() else full.stage.fit(full.columns[kept])
     return Additions(equation, candidates, causes & ~kept)
@@ -115,7 +120,7 @@ def _restore(fit: Fit, pruned: Additions, with_causes: Floats, with_own: Floats)
     """
     full, equation, out = fit.equation, pruned.equation, fit.screened_out
     fitted, explained = full.explained[:, 1:], np.zeros(len(with_own))
-    on_full = equation.influence @ fitted
+    on_full = np.eye(len(full.causes)) if equation is full else equation.influence @ fitted
     loadings = with_causes @ on_full
 
     def add(additions: Additions) -> Floats:

@@ -169,7 +169,8 @@ class Equation:
     """A fitted equation. The error of its `coefficients` is `influence` times the scores.
 
     `lost` marks the causes that the instruments did not move at all in these data. `partialled` and
-    `explained` hold the coordinates of its `columns`, before and after the projection P.
+    `explained` hold the coordinates of its `columns`, before and after the projection P. An equation that
+    was fitted again by another `estimator` keeps the two-stage fit as its `start`.
     """
 
     stage: FirstStage
@@ -179,6 +180,12 @@ class Equation:
     lost: Mask
     partialled: Floats
     explained: Floats
+    estimator: str = "2sls"
+    start: "Equation | None" = None
+
+    @property
+    def two_stage(self) -> "Equation":
+        return self.start or self
 
     @cached_property
     def columns(self) -> Ints:
@@ -216,6 +223,11 @@ class Equation:
             self.widen(own), own @ self.within @ own, self.partialled @ own, len(self.causes), leverage
         )
 
+    @property
+    def is_identity(self) -> bool:
+        """Whether the equation holds exactly, so that its residual is rounding error and tests nothing."""
+        return self.residual.variance < SINGULAR
+
     def first_stage_residual(self, combination: Floats) -> Residual:
         """What the instruments leave of a combination of the `columns`."""
         rest, squares = (
@@ -227,7 +239,7 @@ class Equation:
     @cached_property
     def bread(self) -> Floats:
         """``(X' P X)⁻¹``."""
-        return self.influence @ self.influence.T
+        return self.two_stage.influence @ self.two_stage.influence.T
 
     @property
     def restrictions(self) -> int:
@@ -237,6 +249,11 @@ class Equation:
     def unspent(self, spared: int | None = None) -> Floats:
         """An orthonormal basis, a row each, of the instruments that no cause takes but the `spared` one."""
         excluded, fitted = self.stage.excluded, self.explained[:, 1:]
+        if self.start and spared is None:  # LIML's instruments are the fits of what u leaves of the causes.
+            with_u = self.unexplained @ self.structural
+            fitted = fitted - np.outer(
+                self.explained @ self.structural, with_u[1:] / (with_u @ self.structural or 1)
+            )
         spent = span(excluded @ (fitted if spared is None else np.delete(fitted, spared, axis=1)))
         return np.linalg.qr(spent, mode="complete")[0][:, spent.shape[1] :].T @ excluded
 

@@ -19,8 +19,12 @@ from ..identification import Identification, identify
 from ..order import order_tests
 from .coefficients import edge_tests
 from .confounders import confounder_tests
+from .many_instruments import Estimator
 from .screening import Screen
 from .system import Fit, fit_equations
+
+# LIML and the jackknife screen no causes, so their work grows with the fourth power of the variables.
+MOST_WHOLE = 200
 
 
 class _Solved(NamedTuple):
@@ -30,14 +34,20 @@ class _Solved(NamedTuple):
 
 
 def fit(
-    exogenous: ExogenousBasis, constraints: Constraints, identification: Identification, alpha: float
+    exogenous: ExogenousBasis,
+    constraints: Constraints,
+    identification: Identification,
+    alpha: float,
+    estimator: Estimator = "auto",
 ) -> Estimate:
     """Estimate all that is identified, and then all that the order seen in the data adds to it."""
     exogenous = exogenous.known
 
     def solve(identification: Identification) -> _Solved:
         screen = Screen(exogenous, identification)
-        fits = fit_equations(exogenous, identification, screen)
+        fits = fit_equations(
+            exogenous, identification, None if estimator in ("liml", "jive") else screen, estimator
+        )
         screened = any(each.screened_out for each in fits.values())
         neighbours = (
             screen.neighbours if screened or (identification.complete and identification.separated) else None
@@ -67,7 +77,17 @@ def fit(
         order = order and settle_edges(order, constraints, alpha)
     pairs, variances = confounder_tests(exogenous, fits, identification, edges, neighbours, alpha)
     screened = any(each.screened_out for each in fits.values())
-    return Estimate(edges, pairs, variances, order=order, assumed=known, screened=screened)
+    others = {j: each.equation.estimator for j, each in fits.items() if each.equation.start}
+    return Estimate(
+        edges,
+        pairs,
+        variances,
+        order=order,
+        assumed=known,
+        screened=screened,
+        estimator=estimator,
+        estimators=others,
+    )
 
 
 def _order_seen(edges: Tests, order: Tests | None, constraints: Constraints, alpha: float) -> Mask:

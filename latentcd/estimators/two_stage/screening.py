@@ -113,7 +113,9 @@ class Screen:
         j, identification = stage.effect, self.identification
         possible = identification.identified[j]
         count = int(possible.sum())
-        small = count <= (self.outright if not identification.complete else 1)
+        # A trial or an instrument study stays textbook, unless the causes are many for its rows.
+        textbook = not identification.complete or (len(stage.experiments) == 1 and count**2 <= stage.n)
+        small = count <= (self.outright if textbook else 1)
         if small or (possible & ~self.exogenous.instruments.separates[j]).any():
             return stage.fit(np.flatnonzero(possible)), None
         candidates, contrasts, closeness = self._candidates(j), self.contrasts, self.partial_z[j]

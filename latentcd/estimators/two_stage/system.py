@@ -13,6 +13,7 @@ from ...study.exogenous import ExogenousBasis, Role
 from ..estimate import WEAK_F
 from ..identification import Identification
 from .equation import Equation, FirstStage
+from .many_instruments import estimated_by, with_own_errors
 from .screening import Screen
 from .selection import Additions
 
@@ -36,25 +37,37 @@ class Fit:
 
 
 def fit_equations(
-    exogenous: ExogenousBasis, identification: Identification, screen: Screen | None = None
+    exogenous: ExogenousBasis,
+    identification: Identification,
+    screen: Screen | None = None,
+    estimator: str = "auto",
 ) -> dict[int, Fit]:
     """Every equation that some experiment leaves free, on its identified causes or those `screen` keeps."""
+
+    def fit(j: int) -> tuple[Equation, Additions | None]:
+        stage = FirstStage.of(exogenous, j, identification.usable[j])
+        # An equation whose residual is an instrument must be whole.
+        if screen is None or identification.residuals[:, j].any():
+            return estimated_by(estimator, stage.fit(np.flatnonzero(identification.identified[j]))), None
+        equation, out = screen.fit(stage)
+        return equation if out else estimated_by(estimator, equation), out
+
     rows = np.flatnonzero(exogenous.study.design.free.any(0) & ~identification.residuals.any(1)).tolist()
-    # An equation whose residual is an instrument must be whole.
-    fits = [
-        screen.fit(stage)
-        if screen and not identification.residuals[:, j].any()
-        else (stage.fit(np.flatnonzero(identification.identified[j])), None)
-        for j, stage in ((j, FirstStage.of(exogenous, j, identification.usable[j])) for j in rows)
-    ]
+    fits = [fit(j) for j in rows]
     most = MOST_ENTRIES if any(out for _, out in fits) else np.inf
     meats = with_offsets(sandwiches(exogenous, [equation.residual for equation, _ in fits], most))
-    fitted = {j: Fit(equation, meat, out) for j, (equation, out), meat in zip(rows, fits, meats, strict=True)}
-    return dict(sorted(_with_residual_instruments(exogenous, identification, fitted).items()))
+    fitted = {
+        j: Fit(with_own_errors(equation, meat), meat, out)
+        for j, (equation, out), meat in zip(rows, fits, meats, strict=True)
+    }
+    return dict(sorted(_with_residual_instruments(exogenous, identification, fitted, estimator).items()))
 
 
 def _with_residual_instruments(
-    exogenous: ExogenousBasis, identification: Identification, fitted: dict[int, Fit]
+    exogenous: ExogenousBasis,
+    identification: Identification,
+    fitted: dict[int, Fit],
+    estimator: str,
 ) -> dict[int, Fit]:
     """Add the equations that take the residuals of unconfounded parents as instruments, parents first.
 
@@ -72,9 +85,8 @@ def _with_residual_instruments(
         errors = np.reshape([parent.residual.combination for parent in parents.values()], (-1, free.shape[1]))
         extra = {int(k): errors.T[:, free[k, list(parents)]] for k in np.flatnonzero(free[:, j])}
         extended = ExogenousBasis(exogenous.study, exogenous.instruments, extra)
-        equation = FirstStage.of(extended, j, identification.usable[j]).fit(
-            np.flatnonzero(identification.identified[j])
-        )
+        stage = FirstStage.of(extended, j, identification.usable[j])
+        equation = estimated_by(estimator, stage.fit(np.flatnonzero(identification.identified[j])))
         loadings[j] = {j: np.eye(len(extended))}
         slopes = _slopes(exogenous, equation, extra, list(parents))
         for (p, parent), slope in zip(parents.items(), slopes, strict=True):
@@ -86,7 +98,7 @@ def _with_residual_instruments(
             Term(one.stage.exogenous, one.residual, loadings[j][origin]) for origin, one in chain.items()
         ]
         (own,) = with_offsets(sandwiches(extended, [equation.residual]))
-        fitted[j] = Fit(equation, chained_sandwich(own, terms))
+        fitted[j] = Fit(with_own_errors(equation, own), chained_sandwich(own, terms))
     return fitted
 
 

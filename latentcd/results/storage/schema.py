@@ -198,6 +198,8 @@ ESTIMATE = Record(
     assumed=optional(ARRAY),
     posterior=optional(POSTERIOR),
     screened=FLAG,
+    estimator=TEXT,
+    estimators=mapping(INTEGER, TEXT),
     path_sums=optional(PATH_SUMS),
 )
 DIAGNOSTIC = Record(
