@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,10 @@ if TYPE_CHECKING:
 NO_TESTS_OF_FIT = (
     "method='screen' makes no tests of fit, so a model that is wrong for these data would go unnoticed. "
     "To test it, run a part of the study with method='joint'."
+)
+NO_SEMOPY = (
+    "A result of method='screen' is not handed to semopy, which is for small models. Run a part of the study "
+    "with method='joint', or use `to_lavaan`."
 )
 # A table with a row for every pair takes about 100 bytes a row.
 MOST_PAIRS = 25_000_000
@@ -187,6 +191,12 @@ class ScreenResult(Result):
 
         self.require_all_pairs("`predict`")
         return predict_with_readouts(self, do)
+
+    def to_semopy(self, **options: Any) -> NoReturn:
+        raise ValueError(NO_SEMOPY)
+
+    def refit(self, data: Any, **options: Any) -> NoReturn:
+        raise ValueError(NO_SEMOPY)
 
     def next_experiment(self, *arguments: Any, **options: Any) -> NextExperiment | None:
         return self.among_causes.next_experiment(*arguments, **options)

@@ -142,6 +142,32 @@ def test_gaps_count_every_undetermined_link_once(seed, screen):
     assert tuple(counts[["edge", "confounder"]]) == result.n_undetermined
 
 
+def test_no_export_claims_that_readouts_are_unlinked(screen, square):
+    graph = screen.to_networkx(latent=True)
+    assert not nx.is_d_separator(graph, {"r"}, {"t"}, set(CAUSES))
+    assert nx.is_d_separator(screen.to_networkx(latent=True, undetermined=False), {"r"}, {"t"}, set(CAUSES))
+    assert [name for name, role in graph.nodes(data="role") if role == "readout"] == READOUTS
+    assert nx.parse_graphml(screen.to_graphml()).out_degree("U(readouts)") == 3
+    assert '"U(readouts)" -> "7" [kind="undetermined confounder"' in screen.to_dot()
+    assert '"U(readouts)" [latent]' in screen.to_dagitty()
+    assert "r ~~ v_7" in screen.to_lavaan()
+    assert "r ~~ 0*v_7" not in screen.to_lavaan()
+    for mine, theirs in zip(screen.to_matrices(), square.to_matrices(), strict=True):
+        pd.testing.assert_frame_equal(mine, theirs.iloc[: len(CAUSES)])
+    with pytest.raises(ValueError, match="not handed to semopy"):
+        screen.to_semopy()
+
+
+def test_a_factor_confounds_pairs_that_are_not_listed(square):
+    loadings = np.array([[0.5, 0.4, 0, 0.6, 0, 0, 0]]).T
+    posterior = replace(square.estimate.posterior, loadings=loadings, loading_errors=loadings / 10)
+    screen = as_screen(replace(square, estimate=replace(square.estimate, posterior=posterior)), len(CAUSES))
+    assert set(screen.to_networkx(latent=True)["H1"]) == {"a", "b", "idle"}
+    assert [cause.variables for cause in screen.hidden_causes()] == [("a", "b", "idle"), ("a", "<c>")]
+    assert "is from H1" in screen.explain("a", "b")
+    assert "only what pairs share beyond it" in screen.summary()
+
+
 def test_saving_and_pickling(screen, square, tmp_path):
     for result in (screen, square, as_screen(square, 7)):
         result.save(tmp_path / "result.json")

@@ -2,8 +2,9 @@
 
 import re
 
-from ..findings import Findings, Link, links, respelled
+from ..findings import Findings, Link, extras_of, links, respelled
 from .exogenous import Exogenous
+from .shared import shared_causes
 
 DOT_STYLES = {
     "edge": "",
@@ -18,14 +19,20 @@ LINKED = 'linked="yes", penwidth=2.5'
 def to_dot(findings: Findings, *, undetermined: bool = True) -> str:
     # DOT keeps a doubled backslash in a name and shows it single in a label, where it also reads entities.
     exogenous = Exogenous.of(findings)
-    roles = exogenous.roles
+    roles, shared = exogenous.roles, shared_causes(findings, undetermined)
+    marks = dict.fromkeys(extras_of(findings).readouts, ', role="readout"')
+    marks |= {name: f', role="{role}", shape=box' for name, role in roles.items()}
+    marks |= {cause.name: ', observed="no", style=dashed' for cause in shared}
     spelled = respelled(
-        [*findings.variables, *roles], lambda text: text.replace("\\", "\\\\").replace('"', '\\"')
+        [*findings.variables, *roles, *(cause.name for cause in shared)],
+        lambda text: text.replace("\\", "\\\\").replace('"', '\\"'),
     )
     lines = []
     for name, text in spelled.items():
-        role = f', role="{roles[name]}", shape=box' if name in roles else ""
-        lines.append(f'"{text}" [label="{text.replace("&", "&amp;")}"{role}]')
+        lines.append(f'"{text}" [label="{text.replace("&", "&amp;")}"{marks.get(name, "")}]')
+    for cause in shared:
+        attributes = f'kind="{cause.kind}", style={"dashed" if cause.kind == "confounder" else "dotted"}'
+        lines += [f'"{spelled[cause.name]}" -> "{spelled[name]}" [{attributes}]' for name in cause.reached]
     for role, first, second in exogenous.arrows(findings.variables):
         lines.append(f'"{spelled[first]}" -> "{spelled[second]}" [kind="{role}", color=gray50]')
     for link in links(findings, undetermined=undetermined):
@@ -44,8 +51,13 @@ def to_dagitty(findings: Findings, *, undetermined: bool = True) -> str:
         return f"{text}_" if text in ("graph", "node", "") else text
 
     exogenous = Exogenous.of(findings)
-    spelled = respelled([*findings.variables, *exogenous.roles], spell)
-    lines = [f'"{text}"' + " [adjusted]" * (name in exogenous.controls) for name, text in spelled.items()]
+    shared = shared_causes(findings, undetermined)
+    marks = dict.fromkeys(exogenous.controls, " [adjusted]") | {cause.name: " [latent]" for cause in shared}
+    spelled = respelled([*findings.variables, *exogenous.roles, *(cause.name for cause in shared)], spell)
+    lines = [f'"{text}"{marks.get(name, "")}' for name, text in spelled.items()]
+    for cause in shared:
+        mark = _dagitty_marks(Link("confounder", cause.kind == "confounder", None, None, {}))
+        lines += [f'"{spelled[cause.name]}" -> "{spelled[name]}"{mark}' for name in cause.reached]
     lines += [f'"{spelled[a]}" -> "{spelled[b]}"' for _, a, b in exogenous.arrows(findings.variables)]
     for link in links(findings, undetermined=undetermined):
         arrow = "->" if link.kind == "edge" else "<->"

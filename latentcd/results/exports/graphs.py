@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...study.names import Name, Names, as_names, listed, suggestion, unused
-from ..findings import Findings, Link, links, respelled
+from ..findings import Findings, Link, extras_of, links, respelled
 from .exogenous import Exogenous
+from .shared import shared_causes
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -24,6 +25,10 @@ def to_networkx(
     graph.add_nodes_from(((name, {"role": role}) for name, role in exogenous.roles.items()), **observed)
     for level, names in enumerate(findings.tiers):
         graph.add_nodes_from(names, tier=level)
+    graph.add_nodes_from(extras_of(findings).readouts, role="readout")
+    for cause in shared_causes(findings, undetermined):
+        graph.add_node(cause.name, observed="no", kind=cause.kind)
+        graph.add_edges_from(((cause.name, name) for name in cause.reached), kind=cause.kind)
     for role, first, second in exogenous.arrows(findings.variables):
         graph.add_edge(first, second, kind=role, **({} if latent else {"key": role}))
     every = list(links(findings, undetermined=undetermined))

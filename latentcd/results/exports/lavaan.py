@@ -18,6 +18,7 @@ RESERVED = re.compile(
     r"if|else|repeat|while|function|for|in|next|break|TRUE|FALSE|NULL|Inf|NaN|NA|NA_\w+_"
     r"|start|equal|label|lower|upper|prior|efa|rv|DEFINE|START|BOUND|CONSTRAINT"
 )
+MOST_WITH_READOUTS = 1000
 # The links in the order of the text: those that the design identifies, and then the others under a comment.
 HEADINGS = (
     "",
@@ -83,7 +84,14 @@ def to_lavaan(
     Without `exogenous`, the model is one for passive data from which the controls were partialled out.
     """
     extras, safe, inner = extras_of(findings), column_names(findings), model_names(findings)
+    if extras.untested and len(findings.variables) > MOST_WITH_READOUTS:
+        raise ValueError(
+            f"A lavaan model has a line for each pair of readouts, so it takes up to {MOST_WITH_READOUTS:,} "
+            f"variables, and there are {len(findings.variables):,}. Use `to_networkx` or `to_dagitty`."
+        )
     every = list(links(findings, undetermined=undetermined, factors=False))
+    untested = combinations(extras.untested if undetermined else (), 2)
+    every += [Link("confounder", False, a, b, {}) for a, b in untested]
     given, variables = Exogenous.of(findings) if exogenous else Exogenous(), findings.variables
     lines = [f"# {new} is {_quoted(old)}" for old, new in safe.items() if new != old]
     lines += [

@@ -18,6 +18,8 @@ class _Sizes(NamedTuple):
 class Matrices(_Sizes):
     """Square tables with 0 where nothing was found and NaN where the answer is undetermined.
 
+    A screen's readouts have columns and no rows, as neither their effects nor their pairs were tested.
+
     Attributes
     ----------
     edges
@@ -40,9 +42,11 @@ class Matrices(_Sizes):
 def to_matrices(findings: Findings) -> Matrices:
     """Findings with no estimates give 1 for each link."""
     names = pd.Index(list(findings.variables), dtype=object, tupleize_cols=False)
-    open_links, linked = findings.undetermined, np.zeros((len(names), len(names)), bool)
-    for a, b in extras_of(findings).linked:
-        linked[names.get_loc(a), names.get_loc(b)] = linked[names.get_loc(b), names.get_loc(a)] = True
+    causes = names[: len(names) - len(extras_of(findings).untested)]
+    open_links, linked = findings.undetermined, np.zeros((len(causes), len(names)), bool)
+    for a, b in (sorted(map(names.get_loc, pair)) for pair in extras_of(findings).linked):
+        linked[a, b] = True
+    linked[:, : len(causes)] |= linked[:, : len(causes)].T
 
     def matrix(kind: str, column: str) -> pd.DataFrame:
         table, axes = (
@@ -62,10 +66,11 @@ def to_matrices(findings: Findings) -> Matrices:
             rows, columns = (names.get_indexer(end) for end in ends)
             values[rows, columns] = sizes
             if kind == "confounder":
-                values[columns, rows] = sizes
+                mirrored = columns < len(causes)
+                values[columns[mirrored], rows[mirrored]] = values[rows[mirrored], columns[mirrored]]
         if words:
             values[linked] = np.where(values[linked] == open_, "linked", values[linked])
-        return pd.DataFrame(values, names.rename(axes[0]), names.rename(axes[1]), dtype=values.dtype)
+        return pd.DataFrame(values, causes.rename(axes[0]), names.rename(axes[1]), dtype=values.dtype)
 
     matrices = Matrices(
         matrix("edge", "estimate"), matrix("confounder", "covariance"), matrix("confounder", "correlation")
