@@ -18,6 +18,7 @@ from ..estimators.estimate import Status, Tests
 from ..inference.wald import ratio, t_critical
 from .prediction import Prediction, predict
 from .readouts import not_tested
+from .shrinkage import Shrunk, shrunk_inverse, shrunk_totals
 
 if TYPE_CHECKING:
     from .screen import ScreenResult
@@ -34,36 +35,43 @@ def predict_with_readouts(result: "ScreenResult", do: Mapping[Any, float]) -> Pr
     reference, block = result.details.reference, below.findings
     baseline, held = reference.baselines[0], np.array([result.position(name) for name in among.do], int)
     values = (np.array(list(among.do.values())) - reference.origin[held]) / result.setup.scale[held]
+    step, with_held = values - baseline.mean[held], block.covariance[:, held]
 
     inner = _columns(result.totals, held)[0][held]
     np.fill_diagonal(inner, 1)
     effects, errors = _columns(block.totals, held)
     unknown = np.isnan(effects).any(1) | np.isnan(inner).any()
     inverse = np.linalg.inv(np.nan_to_num(inner))
-    joint, pushes = effects @ inverse, inverse @ (values - baseline.mean[held])
+    joint, pushes = effects @ inverse, inverse @ step
+    among_held = Shrunk(*(part[held] for part in shrunk_totals(result.totals, held)))
+    shrunk = shrunk_totals(block.totals, held).mean @ shrunk_inverse(among_held)
 
-    def quadratic(covariance: Floats) -> Floats:
-        return np.einsum("rs,st,rt->r", joint, covariance[np.ix_(held, held)], joint)
+    def left(gains: Floats, own: Floats | float, crossed: Floats, covariance: Floats) -> Floats:
+        """The variance of ``y - gains @ x``, from that of y, its covariances with x, and those of x."""
+        quadratic = np.einsum("rs,st,rt->r", gains, covariance[np.ix_(held, held)], gains)
+        return np.maximum(own - 2 * (gains * crossed).sum(1) + quadratic, 0)
 
-    shared = (joint * block.covariance[:, held]).sum(1)
     rows = sum(result.setup.labels.experiments[k].used for k in baseline.experiments) or np.inf
-    start = block.mean_variance - 2 * shared / rows + quadratic(baseline.mean_covariance)
-    left = 1 - 2 * shared + quadratic(result.details.covariances)
-    left_by_each = 1 - 2 * effects * block.covariance[:, held] + effects**2
-    shares = np.nan_to_num(ratio(left[:, None], left_by_each), nan=1, posinf=1, neginf=1)
-    variance = np.maximum(start, 0) + (errors**2 * np.maximum(shares, 0)) @ pushes**2
-    mean = below.origin + below.scale * (block.mean + effects @ pushes)
+    by_all = left(joint, 1, with_held, result.details.covariances)
+    shares = ratio(by_all[:, None], 1 - 2 * effects * with_held + effects**2)
+    shares = np.where(np.isfinite(shares) & (shares >= 0), shares, 1)
+    variance = left(joint, block.mean_variance, with_held / rows, baseline.mean_covariance)
+    variance += (errors**2 * shares) @ pushes**2
+    unbounded = np.isinf(block.totals.ci_low[:, held]).any(1) | np.isnan(variance)
+    variance[unbounded | np.isinf(result.totals.ci_low[np.ix_(held, held)]).any()] = np.inf
+
+    mean, plain = (below.origin + below.scale * (block.mean + each @ step) for each in (shrunk, joint))
     error = below.scale * np.sqrt(variance)
     df = np.fmin.reduce(block.totals.df[:, held], axis=1, initial=baseline.df)
     margin = t_critical(result.setup.alpha, df) * error
-    spread = below.scale * np.sqrt(np.maximum(1 - 2 * shared + quadratic(baseline.covariance), 0))
-
+    spread = below.scale * np.sqrt(left(shrunk, 1, with_held, baseline.covariance))
     numbers = {
         "mean": mean,
         "std_error": error,
-        "ci_low": mean - margin,
-        "ci_high": mean + margin,
+        "ci_low": np.minimum(plain - margin, mean),
+        "ci_high": np.maximum(plain + margin, mean),
         "std": spread,
+        "unshrunk": plain,
     }
     table = pd.DataFrame(numbers, pd.Index(result.readouts, name="variable", tupleize_cols=False))
     table.loc[unknown] = np.nan

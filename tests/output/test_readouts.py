@@ -108,12 +108,22 @@ def test_nothing_reads_as_if_readouts_were_found_unlinked(screen, square):
 @pytest.mark.parametrize("do", [{"a": 2.0}, {"a": 1.0, "b": -3.0}, {}])
 def test_readouts_are_predicted_as_in_the_square_result(do, screen, square):
     mine, theirs = screen.predict(do).means, square.predict(do).means
-    pd.testing.assert_series_equal(mine["mean"], theirs["mean"], atol=1e-9)
+    pd.testing.assert_frame_equal(mine[["mean", "unshrunk"]], theirs[["mean", "unshrunk"]], atol=1e-9)
     # The square result's standard units divide by n, and its covariances by n - 1.
     assert (abs(mine["std"] ** 2 - theirs["std"] ** 2) / square.setup.scale**2).max() <= 1.001 / 1999
     assert (mine["reason"] == "").equals(theirs["reason"] == "")
     known = theirs["std_error"] > 0
     assert (mine["std_error"] / theirs["std_error"])[known].between(0.7, 2).all()
+
+
+def test_a_thin_effect_on_a_readout_is_shrunk_and_a_failed_one_is_unbounded(screen):
+    result = replace(pickle.loads(pickle.dumps(screen)))
+    totals = result.block.totals
+    totals.estimate[2, 0], totals.std_error[2, 0], totals.p_value[2, 0] = 3.0, 3.0, 0.32
+    totals.ci_low[1, 0] = -np.inf
+    means = result.predict({"a": 1.0}).means
+    assert 0 <= means.loc["t", "mean"] < means.loc["t", "unshrunk"] / 2
+    assert means.loc[7, ["ci_low", "ci_high"]].tolist() == [-np.inf, np.inf]
 
 
 def test_responses_are_in_the_users_names_and_units(screen):
