@@ -2,7 +2,7 @@ r"""The exact law of the likelihood ratio of one coefficient, given the strength
 
 With :math:`w = LR / λ_2`, Moreira's (2003) p-value is the chance that :math:`χ^2_1 + w χ^2_{k-1}` exceeds LR.
 That sum is :math:`χ^2_k (w + (1 - w) \sin^2 θ)`, where the angle θ is independent of :math:`χ^2_k` and has a
-density proportional to :math:`\cos^{k-2} θ` (Andrews, Moreira and Stock 2007). Since the variance is
+density proportional to :math:`\cos^{k-2} θ`. Since the variance is
 estimated, :math:`χ^2_k` is replaced by k F(k, df). The law is then exact both for irrelevant instruments and
 for infinitely strong ones.
 """

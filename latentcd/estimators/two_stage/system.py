@@ -1,5 +1,6 @@
 """All the equations that a design identifies, each with its sandwich."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,11 +24,15 @@ MOST_ENTRIES = 200_000
 
 @dataclass(frozen=True)
 class Fit:
-    """An equation, its sandwich, and the causes that were screened out of it."""
+    """An equation, its sandwich, and the causes that were screened out of it.
+
+    Where other equations' residuals are instruments, `chain` has the terms of its scores.
+    """
 
     equation: Equation
     sandwich: Sandwich
     screened_out: Additions | None = None
+    chain: Sequence[Term] = ()
 
     @cached_property
     def mixtures(self) -> Mixtures:
@@ -98,7 +103,7 @@ def _with_residual_instruments(
             Term(one.stage.exogenous, one.residual, loadings[j][origin]) for origin, one in chain.items()
         ]
         (own,) = with_offsets(sandwiches(extended, [equation.residual]))
-        fitted[j] = Fit(with_own_errors(equation, own), chained_sandwich(own, terms))
+        fitted[j] = Fit(with_own_errors(equation, own), chained_sandwich(own, terms), chain=terms)
     return fitted
 
 
