@@ -22,8 +22,9 @@ from .labels import Labels, Outlier, Sample
 from .moments import CovType, Study
 from .names import Name, Names, listed
 from .outliers import find_outliers
-from .passes import first_rows
 from .reading import lost_rows, read_moments
+from .repeats import check_repeats
+from .stored_types import telling_rows
 from .units import Reading, standardise
 
 Incomplete = Literal["drop", "keep"]
@@ -100,7 +101,7 @@ class Declared:
     def _kinds(self) -> tuple[frozenset[Name], list[Name]]:
         """The controls and instruments that hold categories, and those that hold dates."""
         wanted = [(e.data, [*self.columns.controls, *e.instruments]) for e in self.experiments]
-        heads = [(first_rows(table, names), names) for table, names in wanted if names]
+        heads = [(telling_rows(table, names), names) for table, names in wanted if names]
         categorical = frozenset(name for head, names in heads for name in names if is_categorical(head[name]))
         for table, names in wanted:
             if isinstance(table, Summary) and (labels := [name for name in names if name in categorical]):
@@ -146,6 +147,7 @@ class Declared:
         read = read_moments(
             [e.data for e in experiments], self.encoders(incomplete, blanked), self.design, self.chosen
         )
+        check_repeats(read)
         encoders, partials, completions = read.encoders, read.partials, read.completions
         design = replace(
             self.design, instruments=tuple(map(Encoder.targets, encoders, self.design.instruments))
