@@ -138,6 +138,22 @@ READING = {
             "--log-offset", type=float, metavar="NUMBER", help="Add this before taking logarithms."
         ),
     },
+    "Screens": {
+        "counts": click.option(
+            "--counts/--no-counts",
+            default=None,
+            help="Normalise the variables as counts. Default: only an .h5ad file of whole numbers.",
+        ),
+        "library_size": click.option(
+            "--library-size",
+            metavar="COLUMN",
+            help="Each cell's total count. Default: found from the genes.",
+        ),
+        "guide": click.option(
+            "--guide", metavar="COLUMN", help="Each cell's guide. A target's guides are its replicates."
+        ),
+        "readouts": _listing("--readouts", help="Variables to model as effects only."),
+    },
     "Knowledge": {
         "tiers": _grouping(
             "--tier",

@@ -1,15 +1,11 @@
-"""Formats that store names and types: Parquet, Stata and AnnData."""
+"""Formats that store names and types: Parquet and Stata."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from ..study.names import suggestion
 from .codes import distinct_labels
 from .settings import Settings
 from .spelling import as_text, folded
@@ -99,40 +95,3 @@ def open_stata(path: Path, settings: Settings) -> list[Table]:
 
     rows = path.stat().st_size // (4 * len(names))  # a cell of Stata's default type takes four bytes
     return [Table(path.name, label_of(path), names, read, rows, settings.decimal, value_labels=labels)]
-
-
-def open_h5ad(path: Path, settings: Settings) -> list[Table]:
-    """The genes, then the columns of ``obs``. Only the chosen genes are ever made dense."""
-    anndata, h5py = require("anndata.io", "anndata", path), require("h5py", "anndata", path)
-    with h5py.File(path) as file:
-        layers = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())}
-        layers = {name: key for name, key in layers.items() if key in file}
-        layer = settings.layer or "X"
-        if layer not in layers:
-            raise ValueError(f"{path.name} has no `layer` {layer!r}. {suggestion(layer, layers)}")
-        genes = anndata.read_elem(file["raw/var" if layers[layer] == "raw/X" else "var"]).index
-        obs = anndata.read_elem(file["obs"])
-    header = [as_text(name) for name in (*genes, *obs.columns)]
-    obs = obs.set_axis(range(len(genes), len(header)), axis=1).set_axis(pd.RangeIndex(1, len(obs) + 1))
-
-    def read(places: list[int], _: list[int]) -> Iterator[pd.DataFrame]:
-        chosen = [place for place in places if place < len(genes)]
-        rest = obs[[place for place in places if place >= len(genes)]]
-        if not chosen:
-            yield rest
-            return
-        with h5py.File(path) as file:
-            matrix, step = file[layers[layer]], rows_per_chunk(len(genes) // 4)
-            if isinstance(matrix, h5py.Group):
-                matrix = anndata.sparse_dataset(matrix)
-            columns: Any = np.array(chosen)
-            if getattr(matrix, "format", None) == "csc":
-                matrix, columns = matrix[:, columns].tocsr(), slice(None)
-            for start in range(0, len(obs), step):
-                values, labels = matrix[start : start + step][:, columns], rest.iloc[start : start + step]
-                dense = pd.DataFrame(
-                    values.toarray() if sparse.issparse(values) else values, labels.index, chosen
-                )
-                yield pd.concat([dense, labels], axis=1)[places]
-
-    return [Table(path.name, label_of(path), header, read, len(obs), settings.decimal, measured=len(genes))]

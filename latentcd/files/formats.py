@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..results.folders import holds_findings
-from .binary import is_parquet_folder, open_h5ad, open_parquet, open_stata
+from .binary import is_parquet_folder, open_parquet, open_stata
 from .delimited import open_delimited
 from .excel import open_excel
+from .h5ad import open_h5ad
 from .settings import Settings
 from .table import Table, label_of
 

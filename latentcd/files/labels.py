@@ -14,6 +14,9 @@ from .spelling import Patterns, Spellings, folded
 # tells it apart.
 Part = tuple[str, str, str]
 
+# Among more columns than this, some name is like any label.
+MANY_COLUMNS = 200
+
 NEEDS_KIND = (
     "The label {label!r} names a target. Say how it was intervened on with `kind`: randomized (set from "
     "outside, with spread), clamped (held at one value) or shifted (a knock-down or a drug)."
@@ -64,7 +67,8 @@ class Labels:
     """Reads the labels that occur in a study's data.
 
     `labels` says where each first occurs. `columns` are those that a label may name, and
-    ``column(name, role)`` finds one that the design names.
+    ``column(name, role)`` finds one that the design names. Where the columns are `genes`, a label that is
+    like one of them is another gene, and no slip.
     """
 
     def __init__(
@@ -73,7 +77,9 @@ class Labels:
         settings: Settings,
         columns: Spellings,
         column: Callable[[str, str], str],
+        genes: bool = False,
     ) -> None:
+        self._genes = genes or len(columns.names) > MANY_COLUMNS
         self._labels, self._settings, self._columns, self._column = labels, settings, columns, column
         self._stated = {
             key: Patterns(getattr(settings, key), labels) for key in ("skip", "conditions", "baseline")
@@ -189,7 +195,8 @@ class Labels:
     def _explain(self, unknown: list[str]) -> str:
         condition = self._settings.condition
         what = "label" if condition else "file or sheet name"
-        known = [*self._columns.names, *self._settings.baseline, *self._settings.conditions]
+        columns = [name for name in self._columns.names if not self._genes or bare(name) == bare(unknown[0])]
+        known = [*columns, *self._settings.baseline, *self._settings.conditions]
         # STAT3 beside STAT1 is another gene, and no slip.
         nearest = suggestion(unknown[0], [name for name in known if same_numbers(name, unknown[0])])
         return (

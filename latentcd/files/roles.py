@@ -29,6 +29,10 @@ class Roles:
     knowledge: Knowledge | None
     time: str | None
     missing: dict[str, tuple[str, ...]]
+    guide: str | None
+    library_size: str | None
+    readouts: tuple[str, ...]
+    ignored: frozenset[str]
 
     @classmethod
     def of(cls, settings: Settings, headers: Headers) -> "Roles":
@@ -46,8 +50,19 @@ class Roles:
         implied = (name for name in categorical if name not in instruments)
         controls = many((*settings.controls, *implied), "one of the `controls`")
         ignored = set(many(settings.ignore, "named in `ignore`"))
-        taken = {condition, *cluster, time, weights, *instruments, *controls}
+        guide, library = one(settings.guide, "the `guide`"), one(settings.library_size, "the `library_size`")
+        if guide is not None and guide in (condition, library, time, weights, *instruments, *controls):
+            raise ValueError(
+                f"{guide!r} is the `guide` column and has another role too. The `condition` names each "
+                "cell's target, and the `guide` tells that target's replicates apart."
+            )
+        if library is not None and library in (condition, *cluster, *categorical):
+            raise ValueError(f"{library!r} is the `library_size`, so it holds numbers and not labels.")
+        taken = {condition, *cluster, time, weights, guide, library, *instruments, *controls}
         chosen = many(settings.variables, "one of the `variables`")
+        readouts = many(settings.readouts, "one of the `readouts`")
+        for name in (name for name in readouts if name in taken or name in ignored):
+            raise ValueError(f"{name!r} is one of the `readouts` and has another role too. Give it one.")
         for name in (name for name in chosen if name in taken):
             raise ValueError(f"{name!r} is one of the `variables` and has another role too. Give it one.")
         if condition in (*controls, *instruments, weights) and condition is not None:
@@ -55,7 +70,9 @@ class Roles:
                 f"{condition!r} is the `condition` column and has another role too. Give it one."
             )
         candidates = tuple(
-            name for name in chosen or headers.measured() if name not in ignored and name not in taken
+            name
+            for name in dict.fromkeys([*(chosen or headers.measured()), *readouts])
+            if name not in ignored and name not in taken
         )
         logged = many(settings.log if isinstance(settings.log, tuple) else (), "named in `log`")
         stated, role = dict(settings.knowledge), "named in the knowledge"
@@ -70,7 +87,7 @@ class Roles:
         }
         return cls(
             candidates, condition, instruments, controls, categorical, cluster, weights, logged, knowledge,
-            time, missing,
+            time, missing, guide, library, readouts, frozenset(ignored),
         )  # fmt: skip
 
     @property
@@ -82,7 +99,9 @@ class Roles:
     def identifiers(self) -> frozenset[str]:
         """The columns whose values only say which rows belong together."""
         return frozenset(
-            name for name in self.cluster if name not in (*self.controls, *self.instruments, self.time)
+            name
+            for name in (*self.cluster, self.guide)
+            if name and name not in (*self.controls, *self.instruments, self.time)
         )
 
 

@@ -159,6 +159,10 @@ class Settings:
     weights: Annotated[str | None, _text] = None
     log: Annotated[bool | Texts, _flag_or_texts] = False
     log_offset: Annotated[float, _number] = 0.0
+    counts: Annotated[bool | None, _flag] = None
+    library_size: Annotated[str | None, _text] = None
+    guide: Annotated[str | None, _text] = None
+    readouts: Annotated[Texts, _texts] = ()
     knowledge: Annotated[dict[str, Any], _knowledge] = field(default_factory=dict)
     sheets: Annotated[Texts, _texts] = ()
     layer: Annotated[str | None, _text] = None
@@ -169,6 +173,10 @@ class Settings:
     in_memory: Annotated[bool | None, _flag] = None
 
     def __post_init__(self) -> None:
+        if self.library_size is not None and self.counts is False:
+            raise ValueError("`library_size` normalises counts, but `counts` is false. Give only one.")
+        if self.log and (self.counts or self.library_size is not None):
+            raise ValueError("Counts are put on a logarithmic scale as they are normalised. Leave out `log`.")
         if self.skip_unknown and self.keep_unknown:
             raise ValueError(
                 "`skip_unknown` leaves out the conditions that `keep_unknown` would keep. Give only one."

@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..study.columns import MOST_VARIABLES
 from ..study.experiment import Experiment
 from ..study.loaded import LoadedStudy
 from ..study.names import listed
 from ..study.tables import ChunkedTable
 from .formats import find_files, open_tables
+from .h5ad import AnnDataTable, with_gene_names
 from .headers import Headers
 from .labels import Action, Labels
 from .roles import Roles, categories_and_dates, row_counters, unnamed
 from .rows import EXPERIMENT, Rows, split
+from .screen import Screen, is_screen
 from .settings import Settings
 from .spelling import Spellings, as_text
 from .spool import Spool
@@ -61,6 +62,13 @@ def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **
         Further values that mean that there is none, such as -9: a list, or a mapping from columns to lists.
     log, log_offset
         True to model ``log(x + log_offset)`` of every variable, or the columns to do it to.
+    counts, library_size
+        True if the variables are counts, to be normalised by the column of each cell's library size, or else
+        by the genes themselves. An AnnData file of whole numbers holds counts unless `counts` is False.
+    guide
+        The column of guides. Each guide is an experiment of its own, and a replicate of its condition.
+    readouts
+        The variables that are effects only, as for `discover`.
     knowledge
         A `Knowledge`, or a mapping of its keywords.
     sheets, layer, header_row, decimal, encoding
@@ -92,6 +100,7 @@ def read_study(*files: FileName | Iterable[FileName], progress: bool = False, **
         raise ValueError('No data file is named. Give one, or put data = "file.csv" in the design file.')
     notes: list[str] = []
     tables = [table for path in paths for table in _tables_of(path.absolute(), stated, notes)]
+    tables = with_gene_names(tables, stated, notes)
     study = _Reading(
         [table.with_progress() for table in tables] if progress else tables, stated, notes
     ).study()
@@ -124,9 +133,9 @@ class _Reading:
         self.settings, self.notes = settings, notes
         headers = Headers(tables)
         self.roles = roles = Roles.of(settings, headers)
-        if not settings.only_targets:
-            _check_width(len(roles.candidates))
         self.tables, self.headers = tables, headers
+        self.is_screen = is_screen(tables, settings, roles)
+        self.is_anndata = all(isinstance(table, AnnDataTable) for table in tables)
         self.categories, self.dates = categories_and_dates(headers, tables, roles)
         self.notes += [
             f"{name!r} holds dates, and enters as a linear trend. To take each date as a category, name it "
@@ -134,19 +143,18 @@ class _Reading:
             for name in (*roles.controls, *roles.instruments)
             if name in self.dates
         ]
-        if not settings.only_targets:
+        if not (settings.only_targets or (self.is_screen and self.is_anndata)):
             self._keep(roles.candidates)
 
     def study(self) -> LoadedStudy:
         roles, settings = self.roles, self.settings
         found = self._find_labels()
         nameable = Spellings([*self.headers.measured(), *roles.candidates])
-        labels = Labels(found, settings, nameable, self.headers.find)
+        labels = Labels(found, settings, nameable, self.headers.find, self.is_screen or self.is_anndata)
         understood: dict[str, Action | None] = labels.actions() if found else {self.tables[0].label: Action()}
         variables = self._variables([labels.everywhere, *filter(None, understood.values())])
         if settings.only_targets and all(table.is_text for table in self.tables):
             self._keep(variables)
-        actions = self._within(understood, set(variables))
         logged = variables if settings.log is True else roles.logged
         if logged:
             offset = f" + {settings.log_offset:g}" if settings.log_offset else ""
@@ -168,16 +176,23 @@ class _Reading:
             roles.missing,
             settings.decimal is not None,
         )
-        columns = [*variables, *roles.supporting]
-        build = self._by_label if roles.condition else self._by_table
-        experiments = build(rows, columns, actions, labels.everywhere)
+        screen = Screen(rows, roles, settings, variables, understood, self.notes) if self.is_screen else None
+        variables = screen.variables if screen else variables
+        actions = self._within(understood, set(variables))
+        if screen:
+            small = self._is_small(self.tables, len(variables))
+            experiments = screen.experiments(actions, labels.everywhere, small)
+        else:
+            build = self._by_label if roles.condition else self._by_table
+            experiments = build(rows, [*variables, *roles.supporting], actions, labels.everywhere)
         if not any(e.targets or e.unknown for e in experiments) and roles.knowledge is None:
             raise ValueError(
                 "Nothing says what was intervened on. Name the column of labels with `condition`, or give "
                 "`instruments` or `randomized`."
             )
         notes = (*(note for table in self.tables for note in table.notes), *self.notes)
-        return LoadedStudy(
+        kept = set(variables)
+        study = LoadedStudy(
             tuple(experiments),
             variables,
             roles.controls,
@@ -188,6 +203,12 @@ class _Reading:
             time=roles.time,
             lags=settings.lags,
             estimator=settings.estimator,
+            readouts=tuple(name for name in roles.readouts if name in kept),
+        )
+        if screen is None:
+            return study
+        return replace(
+            study, controls=screen.controls, noise=screen.noise, perturbations=screen.perturbations
         )
 
     def _keep(self, variables: Sequence[str]) -> None:
@@ -195,6 +216,7 @@ class _Reading:
         roles, headers = self.roles, self.headers
         texts = [*self.categories, *self.dates, *roles.identifiers, *filter(None, [roles.condition])]
         wanted = [*variables, *roles.instruments, *roles.supporting, *texts]
+        wanted += filter(None, [roles.library_size])
         small, spool = self._is_small(self.tables, len(wanted)), Spool()
 
         def kept(table: Table) -> Table:
@@ -237,15 +259,14 @@ class _Reading:
         names = self.roles.candidates
         targets = set().union(*(action.targets for action in actions))
         if self.settings.only_targets:
-            extra = set(names) if self.settings.variables else set()
+            extra = set(names if self.settings.variables else self.roles.readouts)
             names = tuple(
                 name for name in dict.fromkeys([*self.headers.measured(), *names]) if name in targets | extra
             )
             ignored = {self.headers.find(name, "") for name in self.settings.ignore}
             names = tuple(name for name in names if name not in ignored)
-            _check_width(len(names))
-        elif not self.settings.variables:
-            counters = row_counters(self.headers, self.tables, names, targets)
+        elif not (self.settings.variables or self.is_anndata):
+            counters = row_counters(self.headers, self.tables, names, {*targets, *self.roles.readouts})
             names = tuple(name for name in names if name not in counters)
             self.notes += [
                 f"{name!r} numbers the rows and was left out. To model it, list it in `variables`."
@@ -311,11 +332,3 @@ class _Reading:
                 data = split(read(own), own, 1)[0] if small else ChunkedTable(own, read)
                 experiments.append(Experiment(data, **done, name=label))
         return experiments
-
-
-def _check_width(count: int) -> None:
-    if count > MOST_VARIABLES:
-        raise ValueError(
-            f"There are {count:,} variables, and the limit is {MOST_VARIABLES:,}. Choose fewer with "
-            "`variables`, or take those that were intervened on with `only_targets`."
-        )

@@ -1,6 +1,7 @@
 """Linear systems with a known truth: their samples, their exact moments, and scores of a result."""
 
 from ..study.intervention import Intervention
+from .counts import CountScreen, simulate_counts
 from .flawed import SimulatedStudy
 from .flaws import Flaws
 from .model import LinearSEM
@@ -9,6 +10,7 @@ from .study_results import StudyResults
 from .thesis import thesis_model
 
 __all__ = [
+    "CountScreen",
     "Flaws",
     "Intervention",
     "LinearSEM",
@@ -16,5 +18,6 @@ __all__ = [
     "SimulatedStudy",
     "StudyResults",
     "Tally",
+    "simulate_counts",
     "thesis_model",
 ]

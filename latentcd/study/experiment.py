@@ -1,9 +1,11 @@
 """One experiment: its data, and what was done to which variables."""
 
+import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, Final, Literal
 
 import numpy as np
@@ -44,6 +46,37 @@ class Summary:
         return self.covariance.columns
 
 
+class _Columns(tuple[Name, ...]):
+    """Column names that keep their hash and their set: a screen has thousands in each experiment."""
+
+    @cached_property
+    def distinct(self) -> frozenset[Name]:
+        return frozenset(self)
+
+    @cached_property
+    def _hash(self) -> int:
+        return tuple.__hash__(self)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Columns, (tuple(self),)  # a text's hash differs from process to process
+
+
+# By the identity of each Index that is alive, so that tables which share one share their names too.
+_columns_of_index: dict[int, _Columns] = {}
+
+
+def _columns(names: Any) -> _Columns:
+    if not isinstance(names, pd.Index):
+        return _Columns(pd.Index(names).tolist())
+    if id(names) not in _columns_of_index:
+        _columns_of_index[id(names)] = _Columns(names.tolist())
+        weakref.finalize(names, _columns_of_index.pop, id(names), None)
+    return _columns_of_index[id(names)]
+
+
 class Experiment:
     """Data collected under one condition. With no targets it is a passive observation.
 
@@ -64,6 +97,11 @@ class Experiment:
         Maps each measured column that pushes variables to its target, or to a list of targets.
     name
         What messages and summaries call this experiment.
+
+    Attributes
+    ----------
+    sampling_noise
+        For rows that `read_study` made of counts, the known variance of the noise in each gene; else None.
 
     Examples
     --------
@@ -91,7 +129,8 @@ class Experiment:
         self.instruments = {column: as_names(targets) for column, targets in (instruments or {}).items()}
         self.name = name
         self.data = _as_table(data)
-        self.columns: tuple[Name, ...] = tuple(pd.Index(self.data.columns).tolist())
+        self.columns = _columns(self.data.columns)
+        self.sampling_noise: pd.Series | None = None
         self._check_roles()
 
     @classmethod
@@ -121,11 +160,13 @@ class Experiment:
         return as_names([*self.randomized, *self.clamped, *self.shifted, *pushed])
 
     def with_data(self, data: Any) -> "Experiment":
-        """The same interventions and name, with other data."""
+        """The same interventions, name and noise, with other data."""
         roles: dict[str, Any] = {kind: getattr(self, kind) for kind in KINDS}
         if self.unknown:
             roles["shifted"] = UNKNOWN
-        return Experiment(data, name=self.name, **roles)
+        other = Experiment(data, name=self.name, **roles)
+        other.sampling_noise = self.sampling_noise
+        return other
 
     def describe(self) -> str:
         """What was done, in words."""
@@ -139,7 +180,7 @@ class Experiment:
 
     def _check_roles(self) -> None:
         where = "the experiment" if self.name is None else f"experiment {self.name!r}"
-        columns = set(self.columns)
+        columns = self.columns.distinct
         if len(columns) < len(self.columns):
             twice = [column for column, count in Counter(self.columns).items() if count > 1]
             raise ValueError(

@@ -162,18 +162,17 @@ def test_one_table_in_two_files(rows, read, assert_holds, tmp_path):
     assert_holds(read(tmp_path))
 
 
-def test_a_wide_screen_is_refused_until_genes_are_chosen(rows, read, assert_holds, tmp_path):
+def test_the_genes_of_a_wide_screen_can_be_chosen(rows, read, assert_holds, tmp_path):
     wide = pd.concat([pd.DataFrame(0.0, rows.index, [f"g{i}" for i in range(6000)]), rows], axis=1)
     write_h5ad(wide, tmp_path / "a.h5ad", sparse.csr_matrix)
-    with pytest.raises(ValueError, match=r"6,003 variables.*5,000.*`variables`.*`only_targets`"):
-        read(tmp_path / "a.h5ad")
+    assert len(read(tmp_path / "a.h5ad").variables) == 6003
     assert_holds(read(tmp_path / "a.h5ad", only_targets=True))
     assert read(tmp_path / "a.h5ad", only_targets=True, variables="g7").variables == ("g7", *rows.columns[:3])
 
 
 def test_a_layer(rows, read, tmp_path):
     write_h5ad(rows, tmp_path / "a.h5ad", layers={"counts": np.full((len(rows), 3), 7)})
-    assert (read(tmp_path / "a.h5ad", layer="counts").experiments[0].data == 7).all().all()
+    assert (read(tmp_path / "a.h5ad", layer="counts", counts=False).experiments[0].data == 7).all().all()
     with pytest.raises(ValueError, match="Did you mean 'counts'"):
         read(tmp_path / "a.h5ad", layer="count")
 

@@ -78,8 +78,12 @@ def fit(
     plan: Identification,
     names: Sequence[Name],
     alpha: float,
+    known_noise: Floats | None = None,
 ) -> JointFit:
     """Estimate the model of a real experiment, and decide on every edge, confounder and target.
+
+    `known_noise`, K x N, is the variance of the noise that each reading is known to have at the least. A
+    stated reliability takes its place.
 
     Raises
     ------
@@ -87,14 +91,16 @@ def fit(
         If the study is too large for one likelihood, or too small for its approximations.
     """
     study, design = sources.study, sources.study.design
-    _check_size(sources)
-    scatters = Scatters.of(sources)
+    _check_size(sources, known_noise)
+    if known_noise is not None:
+        known_noise = known_noise * np.isnan(constraints.reliability)
+    scatters = Scatters.of(sources, known_noise)
     _check_noise(scatters)
     effects = design_effects(sources, scatters)
     observations = observe(sources, scatters, effects.covariances)
     if (observations.together.diagonal()[design.free.any(0)] == 0).any():
         raise Unsuitable("some variable has no experiment in which its equation holds and its readings vary")
-    variances = _variances_of_readings(scatters, design.free.all(1) & ~design.unknown)
+    variances, least = _variances_of_readings(scatters, design.free.all(1) & ~design.unknown)
     noise = (1 - constraints.reliability) * variances
 
     def solve(unconfounded: Mask) -> Search:
@@ -140,7 +146,7 @@ def fit(
         plan.identified,
         (plan.confounders == Status.IDENTIFIED) & ~np.outer(noisy, noisy),
         targets,
-        describe_flaws(estimates, search.space, search.dispersion, variances, constraints.reliability),
+        describe_flaws(estimates, search.space, search.dispersion, variances, least, constraints.reliability),
         find_alternatives(search, verdicts.pairs.found),
         loadings.copy(),
         np.where(loadings != 0, errors, 0),
@@ -163,7 +169,7 @@ def fit(
     return JointFit(estimate, estimates, search.dispersion)
 
 
-def _check_size(sources: ExogenousBasis) -> None:
+def _check_size(sources: ExogenousBasis, known_noise: Floats | None) -> None:
     study, design, n = sources.study, sources.study.design, sources.study.n_variables
     if obstacle := joint_obstacle(design, sources.residual_df):
         raise Unsuitable(obstacle)
@@ -172,7 +178,8 @@ def _check_size(sources: ExogenousBasis) -> None:
     own = design.shifted.sum() + sum(pushes.sum() for pushes in design.instruments)
     if n * study.n_controls + own > MOST_COEFFICIENTS:
         raise Unsuitable(f"the controls, shifts and instruments take over {MOST_COEFFICIENTS:,} coefficients")
-    layers = len(np.unique(np.hstack([design.cut, design.shifted]), axis=0))
+    keys = [design.cut, design.shifted, *([] if known_noise is None else [known_noise])]
+    layers = len(np.unique(np.hstack(keys), axis=0))
     if max(9 * layers, 4 * len(sources)) * n**2 > MOST_CELLS:
         raise Unsuitable(f"{len(design.free):,} experiments are too many for {n:,} variables")
 
@@ -183,14 +190,19 @@ def _check_noise(scatters: Scatters) -> None:
         raise Unsuitable("some variable follows from the others with next to no noise")
 
 
-def _variances_of_readings(scatters: Scatters, passive: Mask) -> Floats:
-    """Within the passive experiments, or within all for a variable that those show too little of."""
+def _variances_of_readings(scatters: Scatters, passive: Mask) -> tuple[Floats, Floats]:
+    """The variances and their known noise, within the passive experiments.
+
+    All experiments count for a variable that those show too little of.
+    """
     squares = scatters.scatter.diagonal(0, 1, 2)
     if scatters.blur is not None:
-        squares = squares - scatters.df[:, None] * scatters.blur.diagonal(0, 1, 2) * scatters.observed
+        added = scatters.blur.diagonal(0, 1, 2) - scatters.noise
+        squares = squares - scatters.df[:, None] * added * scatters.observed
     df = scatters.df[:, None] * scatters.observed
     used = passive[:, None] | (passive @ df < df.sum(0) / len(df) / 2)
-    return (squares * used).sum(0) / np.maximum((df * used).sum(0), 1)
+    total = np.maximum((df * used).sum(0), 1)
+    return (squares * used).sum(0) / total, (scatters.noise * df * used).sum(0) / total
 
 
 def _improper_bows(fit: Fit) -> Mask:

@@ -112,12 +112,20 @@ def working_design(design: Design, targets: list[Target], recorded: Mask) -> Des
 
 
 def describe_flaws(
-    estimates: Estimates, space: Space, dispersion: Dispersion, variances: Floats, stated: Floats
+    estimates: Estimates,
+    space: Space,
+    dispersion: Dispersion,
+    variances: Floats,
+    known: Floats,
+    stated: Floats,
 ) -> Flaws:
-    """`variances` are the readings' own, and `stated` the reliabilities that the user gave, or NaN."""
+    """`variances` are the readings' own, and `known` is the noise in them that the fit did not estimate.
+
+    `stated` holds the reliabilities that the user gave, or NaN.
+    """
     fit, layout = estimates.fit, space.layout
     blocks, present = fit.density.blocks, layout.blocks(fit.structure)
-    noise = np.clip(blocks.noise, 0, variances)
+    noise = np.clip(np.maximum(blocks.noise, 0) + known, 0, variances)
     reliability = 1 - ratio(noise, np.where(variances > 0, variances, 1))
     if present.noise.any():
         # The data say less than the working prior does.

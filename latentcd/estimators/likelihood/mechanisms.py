@@ -43,7 +43,9 @@ def observe(sources: ExogenousBasis, scatters: Scatters, design_effect: float) -
         usable[k] = (
             np.linalg.matrix_rank(scatters.scatter[k][np.ix_(seen, seen)], hermitian=True) == seen.sum()
         )
-    layers = Layers.of(design.cut, scatters.observed, design.shifted & (changed & usable)[:, None])
+    layers = Layers.of(
+        design.cut, scatters.observed, design.shifted & (changed & usable)[:, None], scatters.noise
+    )
     scatters = replace(scatters, df=np.where(changed & ~usable, 0, scatters.df))
     return Observations(design, scatters, layers, Responses.of(sources))
 
@@ -71,6 +73,9 @@ def _unchanged(k: int, design: Design, scatters: Scatters, suspect: Mask, design
         return np.nan
     block = np.ix_(seen, seen)
     reference, own = scatters.scatter[alike].sum(0)[block] / reference_df, scatters.scatter[k][block] / df
+    # Known noise that differs is no change of mechanism, so the quieter of the two is given as much.
+    excess = (scatters.noise[k] - scatters.df[alike] @ scatters.noise[alike] / reference_df)[seen]
+    reference, own = reference + np.diag(np.maximum(excess, 0)), own + np.diag(np.maximum(-excess, 0))
     # Both are measured in the pooled precision, which keeps the null law free of the reference's noise.
     precision = np.linalg.pinv((reference * reference_df + own * df) / (reference_df + df), hermitian=True)
     residuals = precision[targets] / np.sqrt(precision.diagonal()[targets, None])

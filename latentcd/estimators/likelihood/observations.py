@@ -44,16 +44,18 @@ class Scatters:
 
     `observed` marks the variables that were recorded and not set, and the scatter is zero for the others.
     It includes the experiment's `blur`, the noise that stands for its missing cells, which is None if no
-    experiment has any.
+    experiment has any. The blur also holds `noise`, K x N: what the readings are known to have had from the
+    start, as counts have from sampling.
     """
 
     scatter: Floats
     df: Floats
     observed: Mask
     blur: Floats | None
+    noise: Floats
 
     @classmethod
-    def of(cls, sources: ExogenousBasis) -> "Scatters":
+    def of(cls, sources: ExogenousBasis, noise: Floats | None = None) -> "Scatters":
         study, n = sources.study, sources.study.n_variables
         observed = ~study.design.cut
         scatter = np.empty((len(observed), n, n))
@@ -67,7 +69,10 @@ class Scatters:
                 blur[k] = block.gaps.blur * (block.n / block.weight)
                 scatter[k] += blur[k] * sources.residual_df[k]
         scatter *= observed[:, :, None] & observed[:, None, :]
-        return cls(scatter, sources.residual_df, observed, blur)
+        noise = np.zeros(observed.shape) if noise is None else noise
+        if noise.any():
+            blur = noise[:, :, None] * np.eye(n) + (0 if blur is None else blur)
+        return cls(scatter, sources.residual_df, observed, blur, noise)
 
     @cached_property
     def pooled(self) -> Floats:
@@ -95,9 +100,11 @@ class Layers:
     rewired: Mask
 
     @classmethod
-    def of(cls, cut: Mask, observed: Mask, rewired: Mask) -> "Layers":
-        patterns, layer = np.unique(np.hstack([cut, observed, rewired]), axis=0, return_inverse=True)
-        return cls(layer.ravel(), *np.hsplit(patterns, 3))
+    def of(cls, cut: Mask, observed: Mask, rewired: Mask, noise: Floats) -> "Layers":
+        """Experiments share a layer if they agree in these, and in the known `noise` of their readings."""
+        keys = np.hstack([cut, observed, rewired, noise])
+        _, first, layer = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return cls(layer.ravel(), cut[first], observed[first], rewired[first])
 
     def __len__(self) -> int:
         return len(self.cut)
