@@ -18,6 +18,7 @@ from .results.details import Details
 from .results.estimators import estimator_notes
 from .results.result import Result
 from .results.setup import Setup
+from .screening import Roles, find_responses, fit_screen, is_screen
 from .study.experiment import Experiment, Summary
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
@@ -26,8 +27,8 @@ from .study.names import Name, Names, as_names, suggestion
 from .study.reduce import Declared, as_experiments
 from .study.usable import Usable
 
-Method = Literal["auto", "joint", "iv", "paths"]
-METHODS = ("auto", "joint", "iv", "paths")
+Method = Literal["auto", "joint", "screen", "iv", "paths"]
+METHODS = ("auto", "joint", "screen", "iv", "paths")
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -43,6 +44,7 @@ def discover(
     weights: Name = None,
     progress: bool = False,
     *,
+    readouts: Names = None,
     time: Name = None,
     lags: int | None = None,
     estimator: two_stage.Estimator | None = None,
@@ -63,8 +65,9 @@ def discover(
     method
         ``"joint"`` fits one likelihood to all experiments, and allows for their flaws and gaps. ``"iv"``
         fits each equation by two-stage least squares, and reports only what the design identifies.
-        ``"paths"`` is the thesis's sequence of tests. ``"auto"`` takes ``"joint"``, unless the study is too
-        large or too small for it, or is a single experiment with a partial design; those get ``"iv"``.
+        ``"paths"`` is the thesis's sequence of tests. ``"screen"`` has the likelihood's error model for many
+        variables or few rows. ``"auto"`` takes ``"joint"`` where it can, and otherwise ``"screen"``; what is
+        no screen, such as a single experiment with a partial design, gets ``"iv"``.
     alpha
         The false discovery rate among edges, and again among confounders. Confidence sets have level
         ``1 - alpha``.
@@ -75,6 +78,9 @@ def discover(
         row weights.
     progress
         Whether to show a progress bar on standard error.
+    readouts
+        Variables that are effects only. An edge into one is direct with respect to the others. In a screen of
+        more than 200 variables they are by default the untargeted ones; give ``[]`` for none.
     time, lags
         For HAC errors, which `time` implies: the column that orders the rows, and the number of periods over
         which errors may be correlated. With T periods, that is about 1.3 √T by default.
@@ -103,12 +109,25 @@ def discover(
     given = complete_settings(study, variables, controls, knowledge, cluster, weights, time, lags)
     estimator = given.estimator if estimator is None else estimator
     knowledge = given.knowledge or Knowledge()
-    declared = Declared.of(
-        given.experiments, given.variables or None, given.controls, cov_type, given.cluster, given.weights,
-        given.time, given.lags,
-    )  # fmt: skip
+    roles = Roles.of(given, None if readouts is None else as_names(readouts))
+
+    def declare(names: tuple[Name, ...]) -> Declared:
+        chosen = names if given.variables or readouts or names != roles.variables else None
+        return Declared.of(
+            given.experiments, chosen, given.controls, cov_type, given.cluster, given.weights, given.time,
+            given.lags,
+        )  # fmt: skip
+
+    may_screen = method in ("auto", "screen") and estimator == "auto"
+    declared = declare(roles.causes(knowledge) if may_screen else roles.variables)
+    if may_screen and is_screen(declared, roles, insist=method == "screen"):
+        with tqdm(total=1, desc="Fitting (screen)", disable=not progress, leave=False):
+            return fit_screen(declared, roles, given, float(alpha))
+    if len(declared.columns.variables) < len(roles.variables):
+        declared = declare(roles.variables)
+    roles = replace(roles, readouts=()) if roles.by_default else roles
     names, usable = declared.columns.variables, Usable(declared)
-    constraints = knowledge.constraints(names)
+    constraints = roles.constraints(knowledge, names)
     # The many small products of a small study take twice as long when they are spread over threads.
     threads = _thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
     with threads, tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
@@ -143,11 +162,11 @@ def discover(
     data = reduced.study
     setup = Setup(
         reduced.labels, data.design, knowledge, chosen, float(alpha), data.cov_type, data.n_clusters,
-        data.scale, (*given.notes, *reduced.notes),
+        data.scale, (*given.notes, *reduced.notes), roles.readouts, perturbations=given.perturbations,
     )  # fmt: skip
-    return Result(
-        setup, estimate, Details(reduced.exogenous, constraints, estimate, alpha, joint), given.inputs
-    )
+    changes = partial(find_responses, declared, setup)
+    details = Details(reduced.exogenous, constraints, estimate, alpha, joint, changes)
+    return Result(setup, estimate, details, given.inputs)
 
 
 def complete_settings(
@@ -232,7 +251,7 @@ def _choose(method: Method, declared: Declared, constraints: Constraints, names:
         return method
     if method == "joint" and (obstacle := joint_obstacle(design)):
         raise _beyond_joint(obstacle)
-    return method if method == "joint" else choose_method(design).method
+    return "joint" if method == "joint" or choose_method(design).method == "joint" else "iv"
 
 
 def _beyond_joint(reason: str) -> ValueError:

@@ -207,11 +207,11 @@ READING = {
 FITTING = {
     "method": click.option(
         "--method",
-        type=click.Choice(["auto", "joint", "iv", "paths"]),
+        type=click.Choice(["auto", "joint", "screen", "iv", "paths"]),
         default="auto",
         metavar="NAME",
-        help="joint (one likelihood), iv (any design), paths (the thesis's algorithms), or auto, "
-        "which is the default: joint where every variable was moved, else iv.",
+        help="joint (one likelihood), screen (its error model at any size), iv (any design), paths (the "
+        "thesis's algorithms), or auto, the default, which takes the first of these that suits the study.",
     ),
     "estimator": click.option(
         "--estimator",

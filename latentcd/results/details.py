@@ -1,5 +1,6 @@
 """The parts of a result that are computed only when they are asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -50,8 +51,13 @@ class Details:
     estimate: Estimate
     alpha: float
     joint: JointFit | None = None
-    responses = None
+    find_responses: Callable[[], Responses | None] | None = None
     readouts = None
+
+    @cached_property
+    def responses(self) -> Responses | None:
+        return self.find_responses() if self.find_responses else None
+
     all_pairs = True
 
     @cached_property

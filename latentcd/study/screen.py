@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from ..arrays import Floats, Ints, Mask
 from .design import Design
 
+# With fewer degrees of freedom than this within experiments, a screen counts as unreplicated.
+FEWEST_DF = 20
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -18,8 +21,8 @@ class Screen:
     design
         What was done to the C causes in each of K experiments.
     origin, scale
-        G: the mean of the baselines, and the standard deviation within experiments. Where no experiment has
-        two rows, `scale` is the standard deviation across them.
+        G: the mean of the baselines, and the standard deviation within experiments. With fewer than
+        `FEWEST_DF` degrees of freedom for that, `scale` is the standard deviation of the experiments' means.
     changes
         M x G, a row per contrast. The first K are the experiments' means. Each later one holds the slopes on
         one randomized variable or instrument within one experiment, per standard deviation of it.
@@ -36,6 +39,9 @@ class Screen:
         G: the known variance of the noise in each reading, or NaN.
     perturbation
         K: experiments with the same number are replicates, such as the guides for one gene.
+    spreads
+        K x G: a variable's variance in an experiment over its usual one, where it is clearly larger, as it is
+        with a gross outlier; otherwise 1.
     """
 
     design: Design
@@ -50,6 +56,7 @@ class Screen:
     recorded: Floats | None
     noise: Floats
     perturbation: Ints
+    spreads: Floats | None = None
 
     @property
     def n_causes(self) -> int:

@@ -35,6 +35,6 @@ def test_rows_count_where_a_variable_is_free_and_an_input_needs_none():
     assert "needs 20 residual degrees of freedom" in choose_method(design, np.array([19, 500])).reason
 
 
-@pytest.mark.parametrize(("count", "method"), [(1, "iv"), (2, "joint"), (200, "joint"), (201, "iv")])
+@pytest.mark.parametrize(("count", "method"), [(1, "iv"), (2, "joint"), (200, "joint"), (201, "screen")])
 def test_the_size_limits(count, method):
     assert choose_method(design_of([{}, {"shifted": [0]}], range(count))).method == method
