@@ -171,6 +171,14 @@ def describe_checks(checks: Sequence[Check], labels: Labels) -> list[str]:
         (check for check in rest if check.failed), key=lambda check: (check.p_value, -check.statistic)
     )
     places = list(dict.fromkeys(check.experiment for check in failed))
+    if len(labels.experiments) == 1 and {check.family for check in failed} == {"response"}:
+        outcomes = listed(dict.fromkeys(labels.variables[check.variable] for check in failed))
+        return [
+            f"The instruments disagree in the equation for {outcomes} ({_p(overall)}), so the findings below "
+            "may be wrong.",
+            "One may act on that variable directly, the effect may differ between those whom they move, or "
+            "the knowledge may rule out a real edge.",
+        ]
     lines = [
         f"The model does not fit ({_p(overall)}): {len(places)} of {len(labels.experiments)} "
         "experiments disagree with the rest, so the findings below may be wrong."

@@ -1,4 +1,4 @@
-"""One direct effect, with its confidence set."""
+"""One effect, with its confidence set."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,10 @@ class ConfidenceSet(tuple[tuple[float, float], ...]):
 
 @dataclass(frozen=True)
 class Effect:
-    """The change in `effect` per unit of `cause`, with the other variables held, in the data's units.
+    """The change in `effect` per unit of `cause`, in the data's units.
+
+    Its `kind` is ``"direct"``, with the other variables held; ``"total"``; or ``"indirect"``, the total less
+    the direct effect. That has no `q_value`, and its `test` is ``"Wald"`` or ``"difference of two sets"``.
 
     `ci_low` and `ci_high` are the ends of `confidence_set`. `test` is ``"Anderson-Rubin"`` for a cause with
     one instrument and ``"conditional likelihood ratio"`` for one with more, which hold at any strength;
@@ -51,3 +54,4 @@ class Effect:
     decision: str
     basis: str = "design"
     estimator: str = ""
+    kind: str = "direct"

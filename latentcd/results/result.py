@@ -1,6 +1,6 @@
 """The answer of `discover`, in the user's names and the data's units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,21 +11,23 @@ import pandas as pd
 
 from ..arrays import Floats, Mask
 from ..assessment.diagnostics import MOST_COEFFICIENTS
-from ..designs.reasons import reason, undetermined_table
-from ..estimators.estimate import Estimate, Status, Target, Tests
+from ..designs.reasons import undetermined_table
+from ..estimators.estimate import Estimate, Target, Tests
 from ..estimators.screen.findings import Responses
 from ..graphs.order import reduction, tiers
 from ..study.names import Name, Names, suggestion
 from . import tables
 from .checks import checks_table
 from .details import Details, StoredDetails
-from .effect import ConfidenceSet, Effect
+from .effect import Effect
+from .equation import EquationTable, equation_table
 from .explanation import explain
 from .exports import GraphExports
 from .extras import find_extras
 from .findings import Extras
 from .gaps import Block, count_undetermined, gaps_table
 from .hidden import HiddenCauses, hidden_causes
+from .mediation import EffectKind, find_effect
 from .next_step import NextExperiment, next_experiment
 from .paths import paths_table
 from .posterior import (
@@ -40,6 +42,7 @@ from .prose import Text, counted
 from .readouts import not_tested
 from .responses import responses_table
 from .screen_guides import perturbations_table
+from .sensitivity import Sensitivity, sensitivity
 from .setup import Setup
 from .storage import as_json
 from .summary import Summary, summarise
@@ -277,8 +280,11 @@ class Result(GraphExports):
         tier = tiers(self.estimate.reach)
         return [[self.variables[i] for i in np.flatnonzero(tier == level)] for level in range(tier.max() + 1)]
 
-    def effect(self, cause: Name, effect: Name) -> Effect:
-        """One direct effect, significant or not.
+    def effect(self, cause: Name, effect: Name, kind: EffectKind = "direct") -> Effect:
+        """One effect, significant or not.
+
+        The ``"direct"`` effect holds the other variables fixed, and the ``"total"`` one lets them follow. The
+        ``"indirect"`` effect is the total less the direct one.
 
         Raises
         ------
@@ -287,36 +293,42 @@ class Result(GraphExports):
         """
         i, j = self.pair(cause, effect)
         self._refuse_readout(cause, effect)
-        edges = self.estimate.edges
-        status, verdict = edges.status[j, i], tables.decision(edges.status[j, i])
-        posterior = self.estimate.posterior
-        basis = "design" if posterior is None or posterior.edges_by_design[j, i] else "sparsity"
-        if status <= Status.AGAINST_ORDER:
-            return Effect(
-                cause, effect, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0, ConfidenceSet([(0.0, 0.0)]), "none", verdict
-            )
-        if Status.NEVER_FREE <= status < Status.WEAK or status == Status.LOOP:
-            why = reason(edges.status, edges.blame, j, i, self.variables)
-            raise ValueError(f"The direct effect of {cause!r} on {effect!r} is undetermined: {why}.")
-        if np.isnan(edges.estimate[j, i]):
-            self.require_all_pairs(f"The direct effect of {cause!r} on {effect!r} ({verdict})")
-        unit = self.setup.effect_unit(j, i)
-        accepted = ConfidenceSet(tables.confidence_set(edges, self.setup, j, i))
-        return Effect(
-            cause=cause,
-            effect=effect,
-            estimate=float(edges.estimate[j, i] * unit),
-            std_error=float(edges.std_error[j, i] * unit),
-            ci_low=accepted[0][0] if accepted else np.nan,
-            ci_high=accepted[-1][1] if accepted else np.nan,
-            p_value=float(edges.p_value[j, i]),
-            q_value=float(edges.q_value[j, i]),
-            confidence_set=accepted,
-            test=edges.name((j, i)),
-            decision=verdict,
-            basis=basis,
-            estimator=self.estimate.estimators.get(j, "2sls") if self.method == "iv" else "",
-        )
+        return find_effect(self, i, j, kind)
+
+    def equation(self, effect: Name) -> EquationTable:
+        """The first stage, reduced form, OLS and IV fit of one equation, with the controls' coefficients.
+
+        The rows are each term's `estimate` and `std_error`, and then the diagnostics. The table prints as in
+        a paper, and so does its `to_latex`. It is the fit by instruments whichever method made the result.
+        """
+        return equation_table(self, effect)
+
+    def sensitivity(
+        self,
+        cause: Name,
+        effect: Name,
+        kind: EffectKind | None = None,
+        *,
+        through: Name = None,
+        values: Sequence[float] | None = None,
+    ) -> Sensitivity:
+        """How far the assumption behind an effect may fail before the finding does.
+
+        Where a cause or a mediator was stated to be unconfounded with `effect`, the correlation of their
+        errors is varied (Imai, Keele and Yamamoto 2010). Otherwise the instruments are given a direct effect
+        (Conley, Hansen and Rossi 2012). Both start from the fit of ``method="iv"``.
+
+        Parameters
+        ----------
+        kind
+            By default ``"indirect"`` if the assumption is about a mediator, and otherwise ``"direct"``.
+        through
+            The instrument, or the variable stated to be unconfounded, that is in doubt. By default all the
+            instruments are, each in proportion to its effect on `cause`.
+        values
+            The correlations or direct effects for the table.
+        """
+        return sensitivity(self, *self.pair(cause, effect), kind, through, values)
 
     def paths(self, a: Name, b: Name, *, most: int = 20) -> pd.DataFrame:
         """The paths that make up a pair's covariance, largest first: path, kind, contribution, own.

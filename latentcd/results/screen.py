@@ -25,6 +25,7 @@ from .details import StoredDetails
 from .effect import Effect
 from .gaps import Block
 from .hidden import HiddenCauses
+from .mediation import EffectKind
 from .next_step import NextExperiment
 from .posterior import LIKELY
 from .prose import Text
@@ -167,10 +168,10 @@ class ScreenResult(Result):
             np.maximum.at(tier, effects + len(self.setup.scale), tier[causes] + 1)
         return [[self.variables[i] for i in np.flatnonzero(tier == level)] for level in range(tier.max() + 1)]
 
-    def effect(self, cause: Name, effect: Name, **options: Any) -> Effect:
+    def effect(self, cause: Name, effect: Name, kind: EffectKind = "direct") -> Effect:
         i, j = self.pair(cause, effect)
         self._refuse_readout(cause, effect)
-        return around(self, i, j).effect(cause, effect, **options)
+        return around(self, i, j).effect(cause, effect, kind)
 
     def paths(self, a: Name, b: Name, *, most: int = 20) -> pd.DataFrame:
         if why := self._untested(a, b):

@@ -10,6 +10,7 @@ from ..estimators.estimate import Status
 from ..estimators.identification import find_inputs
 from ..study.names import listed
 from .checks import describe_checks
+from .diagnosis import diagnostic_sections, with_overidentification
 from .flaws import NONE_FOUND, describe_flaws, flaws_in_brief
 from .gaps import describe_groups
 from .prose import Text, counted, joined
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from .result import Result
 
 MOST_ROWS, MOST_OF_A_KIND = 30, 3
-# Diagnostics are spelled out for at most this many coefficients; more are left to `Result.diagnostics`.
-MOST_DIAGNOSED = 6
 DOES_NOT_FIT = "THE MODEL DOES NOT FIT"
 METHODS = {
     "paths": "the thesis's tests of differences along the partial order",
@@ -124,8 +123,10 @@ def flaw_sections(result: "Result") -> list[Section]:
 def check_sections(result: "Result") -> list[Section]:
     """The diagnostics, the tests of fit, which come first if they failed, and the notes."""
     failed = any(check.failed for check in result.details.checks)
-    verdict = tuple(describe_checks(result.details.checks, result.setup.labels))
-    sections = _diagnostics(result)
+    verdict = tuple(
+        with_overidentification(result, describe_checks(result.details.checks, result.setup.labels))
+    )
+    sections = diagnostic_sections(result)
     sections.insert(
         0 if failed else len(sections), Section(DOES_NOT_FIT if failed else "Fit of the model", verdict)
     )
@@ -215,44 +216,6 @@ def _undetermined(result: "Result") -> Section:
     return Section(
         f"Undetermined: {counted(counts[0], 'edge')} and {counted(counts[1], 'confounder')}", tuple(lines)
     )
-
-
-def _diagnostics(result: "Result") -> list[Section]:
-    """Each equation's diagnostics, where something was pushed or shifted and could have moved too little."""
-    design, tested = result.setup.design, int(result.estimate.edges.tested.sum())
-    if not 0 < tested <= MOST_DIAGNOSED or not (design.pushed.any() or design.displaced.any()):
-        return []
-    if is_large(result) or result.method == "screen":
-        return []
-    sections = []
-    for effect, rows in result.diagnostics.groupby("effect", sort=False):
-        lines = []
-        for row in rows.itertuples():
-            name = row.test if row.cause is None else f"{row.test} for {row.cause}"
-            if row.note:
-                lines.append(f"{name}: not computed. {row.note}")
-            elif row.test.endswith("estimate"):
-                error = "withheld" if np.isnan(row.std_error) else f"{row.std_error:.4g}"
-                lines.append(f"{name}: {row.statistic:.4g} (standard error {error}).")
-                if row.test == "IV estimate" and result.estimate.edges.weak[result.pair(effect, row.cause)]:
-                    found = result.effect(row.cause, effect)
-                    lines.append(
-                        f"Weak instruments: its {found.test} set is {found.confidence_set} "
-                        f"(p = {found.p_value:.2g})."
-                    )
-            elif np.isnan(row.p_value):
-                lines.append(f"{name}: {row.statistic:.4g}.")
-            else:
-                law = (
-                    f"F({row.df:.0f}, {row.df_resid:.0f})"
-                    if np.isfinite(row.df_resid)
-                    else f"chi-square({row.df:.0f})"
-                )
-                lines.append(
-                    f"{name}: {row.statistic:.4g} on {law}, p = {row.p_value:.2g}. Null: {row.null}."
-                )
-        sections.append(Section(f"Diagnostics of the equation for {effect}", tuple(lines)))
-    return sections
 
 
 def _caveats(result: "Result") -> list[str]:

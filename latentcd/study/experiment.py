@@ -19,6 +19,8 @@ KINDS: tuple[Kind, ...] = ("randomized", "clamped", "shifted", "instruments")
 
 # A covariance matrix typed to four decimals is this far from symmetric or positive, as a correlation.
 TYPING_ERROR = 1e-4
+# A description names so many sets of instruments with the same targets, and so many of each.
+MOST_DESCRIBED = 4
 
 
 class Unknown(Enum):
@@ -172,7 +174,14 @@ class Experiment:
         """What was done, in words."""
         parts = [f"{kind} {listed(names)}" for kind in KINDS[:3] if (names := getattr(self, kind))]
         parts += ["shifted unknown targets"] * self.unknown
-        parts += [f"instrument {column!r} on {listed(to)}" for column, to in self.instruments.items()]
+        alike: dict[tuple[Name, ...], list[Name]] = {}
+        for column, targets in self.instruments.items():
+            alike.setdefault(targets, []).append(column)
+        for targets, columns in list(alike.items())[:MOST_DESCRIBED]:
+            noun = "instrument" + "s" * (len(columns) > 1)
+            parts.append(f"{noun} {listed(columns, MOST_DESCRIBED)} on {listed(targets)}")
+        if rest := sum(map(len, list(alike.values())[MOST_DESCRIBED:])):
+            parts.append(f"further instruments: {rest:,}")
         return "; ".join(parts) or "passive"
 
     def __repr__(self) -> str:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Ints, Mask
 from .design import Design
+
+if TYPE_CHECKING:
+    from .units import Reading
 
 CovType = Literal["robust", "classical", "hac"]
 # A scatter is found by subtraction only while this share of the rows remains, lest it be rounding error.
@@ -167,6 +170,8 @@ class Study:
         2 x `n_clusters`, under two-way clustering: each cell's cluster in each of the two columns.
     lags
         Under ``"hac"``, the number of lags in the Bartlett kernel.
+    reading
+        The names, means and units of the blocks' columns, by `numbers`.
     """
 
     design: Design
@@ -183,6 +188,7 @@ class Study:
     part_of: Ints | None = None
     ways: Ints | None = None
     lags: int | None = None
+    reading: "Reading | None" = None
 
     @property
     def numbers(self) -> Ints:

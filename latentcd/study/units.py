@@ -123,6 +123,7 @@ def standardise(
         n_clusters=len(cells or ()),
         has_rows=has_rows,
         sum_rows=RowPass(kept, [None if k in kept else table for k, table in enumerate(tables)], reading),
+        reading=reading,
         ways=cells.ways if cells else None,
         lags=columns.dependence.lags_for(len(cells or ())),
     )
