@@ -51,6 +51,29 @@ def test_edges_rank_above_z_scores_and_few_are_false(kind, options, hubs):
     assert false <= stats.binom.ppf(0.995, found, 0.075)
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda rows, rng: rows + 0.8 * rng.standard_t(6, rows.shape),
+        lambda rows, rng: rows + rng.normal(size=rows.shape) * rng.lognormal(0, 0.3, (len(rows), 1)),
+    ],
+    ids=["heavy tails", "samples of uneven quality"],
+)
+def test_awkward_noise_is_not_taken_for_edges(spoil):
+    rng = np.random.default_rng(0)
+    truth = network(rng, 100, hubs=True, loops=True)
+    rows = spoil(Linear(truth, rng).rows(each_once(100), noise=0), rng)
+    edges = fit(rows, each_once(100))[0].estimate.edges
+    assert average_precision(-edges.q_value, truth) > average_precision(z_scores(rows), truth)
+    assert (edges.found & ~truth).sum() <= 0.2 * edges.found.sum()
+
+
+def test_coarse_rounding_is_not_taken_for_freedom_from_noise():
+    rng = np.random.default_rng(0)
+    rows = np.round(Linear(np.zeros((50, 50), bool), rng).rows(each_once(50)) / 3)
+    assert not fit(rows, each_once(50))[0].estimate.edges.found.any()
+
+
 def test_an_indirect_effect_is_total_and_not_direct():
     model = chain()
     found, unit = fit(model.rows(each_once(30)), each_once(30))

@@ -25,6 +25,7 @@ from .unreplicated_rows import (
     Scale,
     pool,
     robust_spread,
+    row_variances,
     shared_factors,
     symmetric_scale,
 )
@@ -63,9 +64,12 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     # Which perturbations worked is judged first by the robust spread, and then by the fitted noise.
     seen = np.maximum(columns.free.sum(1, keepdims=True), 2)
     rough = Noise(np.zeros_like(unit), unit**2 / seen, unit**2, seen - 1.0)
-    network = Network(
-        scores, columns, least, allowed, cause_steps(screen, columns, scale, values, rough, alpha).moved
-    )
+    moved = cause_steps(screen, columns, scale, values, rough, alpha).moved
+    network = Network(scores, columns, least, allowed, moved)
+    quality = row_variances(network.residual / np.sqrt(network.noise), columns).astype(np.float32)
+    if (quality != 1).any():
+        columns = replace(columns, rows=columns.rows / quality)
+        network = Network(scores, columns, least, allowed, moved)
     variance = network.total_noise * unit**2
     noise = Noise(network.centre * unit, variance / (network.noise_df + 1), variance, network.noise_df)
     causes = cause_steps(screen, columns, scale, values, noise, alpha)
@@ -84,7 +88,9 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     mean[~columns.free.any(1)] = np.nan
     variances = np.where(edges.undetermined.all(1), np.nan, (network.noise * unit**2)[:, 0])
     shared = unit * loadings @ (factors @ (columns.pooling > 0))
-    targets, responses = changes(screen, scale, noise, shared, alpha)
+    targets, responses = changes(
+        screen, scale, noise, shared, (quality - 1) @ (columns.pooling > 0) + 1, alpha
+    )
     by_design = _by_design(totals.found[:count], causes.moved, allowed)
     probability = np.where(edges.tested, network.probability, np.where(allowed, np.nan, 0))
     within, beyond = slice(count), slice(count, None)

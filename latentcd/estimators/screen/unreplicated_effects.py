@@ -128,10 +128,14 @@ def untested(status: Ints) -> Tests:
 
 
 def changes(
-    screen: Screen, scale: Scale, noise: Noise, shared: Floats, alpha: float
+    screen: Screen, scale: Scale, noise: Noise, shared: Floats, variances: Floats, alpha: float
 ) -> tuple[list[Target], Responses]:
-    """The named targets, and the significant responses. `shared` (G x K) is the part that factors explain."""
+    """The named targets, and the significant responses.
+
+    `shared` (G x K) is the part that factors explain, and `variances` (K) each experiment's relative noise.
+    """
     levels, rows = experiment_rows(screen)
+    rows /= variances
     values = scale.forward(np.where(rows > 0, levels, scale.centre)) - shared
 
     def tested(at: tuple[Ints, Ints], values: Floats, rows: Floats) -> tuple[Floats, Floats]:

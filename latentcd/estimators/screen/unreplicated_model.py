@@ -31,12 +31,16 @@ from .unreplicated_rows import GROSS, Columns, association
 
 # The standard deviations of the slopes, in units of the two variables' noise.
 WIDTHS = np.array([0.2, 0.7, 2.5], np.float32)
+# Effects fainter than this would pass for noise, and their share could drift to any size.
+FAINTEST = 3.0
+# A smaller response than this is taken for noise. Otherwise noise would pass from variable to variable.
+LEAST_RESPONSE = 2.0
 # The degrees of freedom that are tried for the noise's own law.
-TAILS = (6.0, 12.0, 25.0, 50.0)
+TAILS = (3.0, 4.0, 6.0, 12.0, 25.0, 50.0)
 # The variance of an indirect effect's prediction rests on a few slopes, and is given this many.
 PREDICTION_DF = 4
 # An edge with a lower probability than this explains no indirect effect.
-LEAST_PROBABILITY = 0.05
+LEAST_PROBABILITY = 0.2
 # At κ = 1, a cause has this many edges that act only on the far side of its usual level, for each one that
 # shows. The data cannot tell, so it is set from simulated Hill kinetics (benchmarks/unreplicated.py).
 ONE_SIDED = 0.25
@@ -122,18 +126,19 @@ class Network:
         count, sums = self.count, _Sums()
         distance = (self.scores - self.centre)[:count] * (self.rows[:count] > 0)
         self.depth = np.diag(distance).copy()
-        response = np.where(self.targeted[:count], distance, self.response)
+        clear = abs(self.response) > LEAST_RESPONSE
+        response = np.where(self.targeted[:count], distance, self.response * clear)
         noise = distance - response
         np.fill_diagonal(response, 0)
         passed = response + self.carried_share * noise
-        unsure = (1 - self.carried_share) * self.response_variance
+        unsure = (1 - self.carried_share) * self.response_variance * clear
         self._causes = response, noise, response**2, passed**2, unsure
         self._reversed = np.ascontiguousarray((self.probability[:count] > 0.5).T)
         far, moved = abs(response[:, :count]) > GROSS, self.moved[:, None]
         opposite = response[:, :count] * self.depth[:, None] < 0
-        self._unmoved = sparse.csc_array(far & ~moved, dtype=np.float32)
-        self._beyond = sparse.csc_array(far & moved & opposite, dtype=np.float32)
-        self._untested = self._unmoved + self._beyond
+        self._untested = sparse.csc_array(
+            far * np.where(moved, self._one_sided * opposite, 1), dtype=np.float32
+        )
         step = max(BLOCK // self.scores.shape[1], 1)
         for first, last in ((0, count), (count, len(self.scores))):
             for start in range(first, last, step):
@@ -216,13 +221,13 @@ class Network:
         # The cause's own reading has noise of about 1, so that a perturbation which failed still has a size.
         reach = self.depth**2 + 1
         squared = residual**2 / (scale * df)
-        kept = scale / (scale + WIDTHS[:, None, None] ** 2 * reach)
+        kept = scale / (scale + np.maximum(WIDTHS[:, None, None] ** 2 * reach, FAINTEST**2))
         logs = (np.log(kept) + (df + 1) * np.log((1 + squared) / (1 + squared * kept))) / 2
         top = logs.max(0)
         parts = np.exp(logs - top) * self.mixture.astype(np.float32)[:, None, None]
         total = parts.sum(0)
         parts /= total
-        log_factor, gain = (top + np.log(total)) * read, 1 - (parts * kept).sum(0)
+        log_factor, gain = (top + np.log(total)) * read, (parts * (1 - kept)).sum(0)
         slope = gain * residual * self.depth / reach * read
         variance = gain * scale / reach
 
@@ -235,8 +240,7 @@ class Network:
         signed = up * positive + down * (1 - positive)
         odds = np.minimum(factor * signed, self._most_odds)
         prior = factor / (2 + factor * (up + down))
-        rival = self.probability[at] @ self._unmoved + self._one_sided * (prior * (up + down)) @ self._beyond
-        rival *= self.allowed[at]
+        rival = (prior * (up + down)) @ self._untested * self.allowed[at]
         # Both sides are divided by the Bayes factor, which may be too large for single precision.
         against = np.exp(-np.minimum(log_factor, 60))
         probability, self.rival[at] = odds / (against + rival + odds), rival / (against + rival + odds)

@@ -22,6 +22,8 @@ RESOLUTION = 1e-4
 GROSS = 3.0
 # The offsets of the started logarithm that are tried, as multiples of a variable's median level.
 OFFSETS = (3.0, 1.0, 0.3, 0.1)
+# n times the variance of the logarithm of the median size of n normal values.
+LOG_MEDIAN_VARIANCE = 1.36
 MOST_FACTORS = 10
 # A factor's median squared loading, over the mean. Normal loadings give 0.45, and those of a hub near zero.
 DENSE = 0.2
@@ -157,18 +159,44 @@ def symmetric_scale(columns: Columns, zero: Floats) -> Scale:
 def robust_spread(values: Floats, columns: Columns, known: Floats) -> tuple[Floats, Floats]:
     """G x 1: the scaled median absolute deviation of one row, and a floor for the noise's deviation.
 
-    The second is that of the `known` noise. Where most readings are tied, the few others may be rare counts
-    and no responses, so it is their plain root mean square. That is unless most variables are tied, and
-    above their lowest reading: such data have no noise.
+    The floor is the `known` noise. Where most readings are tied, the few others may be rare counts or coarse
+    rounding, so it is their plain root mean square. That is unless most variables are tied above their lowest
+    reading, and have no other ties: such data have no noise.
     """
     size = np.where(columns.free, abs(values) * np.sqrt(columns.rows), 0)
     spread = MAD * _median(size, columns.free)
     plain = np.sqrt((size**2).sum(1, keepdims=True) / np.maximum(columns.free.sum(1, keepdims=True), 1))
     tied = spread < RESOLUTION
     lowest = np.where(columns.rows > 0, values, 0).min(1, keepdims=True)
-    exact = np.mean(tied & (lowest < -RESOLUTION)) > 0.5
+    ranked = np.sort(size[tied[:, 0]], 1)
+    rounded = ((ranked[:, 1:] > RESOLUTION) & (np.diff(ranked) < RESOLUTION**2)).any(1).sum()
+    exact = (tied & (lowest < -RESOLUTION)).sum() - rounded > len(tied) / 2
     least = np.fmax(plain * tied * (not exact), np.sqrt(known)[:, None]).clip(RESOLUTION)
     return np.maximum(spread, least), least
+
+
+def row_variances(residuals: Floats, columns: Columns) -> Floats:
+    """Each column's noise variance relative to the usual one, where samples differ in quality.
+
+    `residuals` are in standard deviations of each variable's noise, and the baselines' columns have none.
+
+    The logarithm of a column's median size is shrunk toward the usual one, by the ratio of its variance
+    between columns to that plus its sampling variance. A hub's column looks noisy too, but no column looks
+    quiet on account of effects. So the variance between columns is read from the quiet half alone, must be
+    significant, and bounds how far a column may stand out.
+    """
+    counts, count, sizes = columns.free.sum(0), residuals.shape[1], np.zeros(columns.rows.shape[1])
+    sizes[:count] = _median(abs(residuals * np.sqrt(columns.rows[:, :count])).T, columns.free.T[:count])[:, 0]
+    used = sizes > RESOLUTION
+    if used.sum() < 2:
+        return np.ones(len(used))
+    logs = np.log(np.where(used, sizes, np.median(sizes[used])))
+    logs -= np.median(logs[used])
+    sampling, quiet = LOG_MEDIAN_VARIANCE / np.maximum(counts, 1), used & (logs <= 0)
+    if (logs**2 / sampling)[quiet].sum() < special.chdtri(quiet.sum(), 0.001):
+        return np.ones(len(used))
+    between = max(np.mean((logs**2 - sampling)[quiet]), 0)
+    return np.exp(2 * np.minimum(logs * between / (between + sampling), GROSS * np.sqrt(between)))
 
 
 def shared_factors(scores: Floats, columns: Columns) -> tuple[Floats, Floats]:
