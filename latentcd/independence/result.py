@@ -182,8 +182,10 @@ class IndependenceResult(GraphExports):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the graph, with undetermined edges dotted."""
         from ..results.plots import draw_graph
+        from ..results.plots.fonts import fonts_for
 
-        return draw_graph(self, ax=ax)
+        with fonts_for(self.variables):
+            return draw_graph(self, ax=ax)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...study.names import Name
+from .fonts import drawable
 
 # From Okabe and Ito's palette for colour-blind readers; the purple is darkened so that text in it is legible.
 POSITIVE, NEGATIVE, CONFOUNDER = "#0072B2", "#D55E00", "#A8467F"
@@ -41,7 +42,7 @@ def shortened(name: Name, most: int = 28) -> str:
     >>> shortened("mean arterial pressure, day 12", most=13)
     'mean a…day 12'
     """
-    text = re.sub(r"[\x00-\x1f]", " ", str(name))
+    text = re.sub(r"[\x00-\x1f]", " ", drawable(str(name)))
     half = (most - 1) // 2
     return text if len(text) <= most else f"{text[:half]}…{text[-half:]}"
 

@@ -16,6 +16,7 @@ from ..strongest import strongest_part
 from ..tables import effects_table
 from .canvas import Target, axes_for, say_nothing_to_show
 from .estimates import draw_estimates, draw_tests
+from .fonts import fonts_for
 from .graph import can_be_drawn, draw_graph, draw_order, fits_as_graph
 from .heatmaps import draw_heatmaps
 from .screens import draw_guides, draw_links, draw_responses
@@ -159,4 +160,5 @@ KINDS: dict[str, Callable[["Result", Target], Axes]] = {
 def plot(result: "Result", kind: str, ax: Target) -> Axes:
     if not isinstance(kind, str) or kind not in KINDS:
         raise ValueError(f"There is no plot {kind!r}. The kinds are {listed(KINDS, len(KINDS))}.")
-    return KINDS[kind](result, ax)
+    with fonts_for([*result.variables, *(sample.name for sample in result.setup.labels.experiments)]):
+        return KINDS[kind](result, ax)
