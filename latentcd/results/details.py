@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from ..estimators.reference import Reference, reference
 from ..estimators.screen.findings import Responses
 from ..estimators.totals import total_effects
 from ..study.exogenous import ExogenousBasis
+from ..study.experiment import Summary
 from ..study.knowledge import Constraints
+from ..study.units import RowPass
 from .checks import listed_checks
 from .readouts import ReadoutDetails
 
@@ -101,3 +104,10 @@ class Details:
 
     def stored(self) -> StoredDetails:
         return StoredDetails(*(getattr(self, part.name) for part in fields(StoredDetails)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Rows in a file or on a cluster cannot go into a pickle, so what needs them is computed first."""
+        rows = self.sources.study.sum_rows
+        if isinstance(rows, RowPass) and all(isinstance(table, Summary | None) for table in rows.unread):
+            return super().__reduce_ex__(protocol)
+        return StoredDetails, tuple(vars(self.stored()).values())
