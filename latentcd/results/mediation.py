@@ -85,9 +85,6 @@ def _indirect(result: "Result", i: int, j: int) -> Effect:
         return replace(total, kind="indirect")
     estimate, correlation = total.estimate - direct.estimate, _correlation(result, i, j)
     shared = (-1 if np.isnan(correlation) else correlation) * total.std_error * direct.std_error
-    if result.method == "joint":
-        # The likelihood's direct effect may be the more precise, and then shares no more than its own error.
-        shared = min(shared, direct.std_error**2)
     error, p_value = np.sqrt(max(total.std_error**2 + direct.std_error**2 - 2 * shared, 0)), np.nan
     if np.isnan(correlation) or edges.weak[j, i] or result.totals.weak[j, i]:
         low, high, test = (
@@ -124,7 +121,8 @@ def error_of_total(book: Textbook, i: int, j: int) -> Error | None:
 def _correlation(result: "Result", i: int, j: int) -> float:
     """That of the total and the direct effect's errors, or NaN.
 
-    Where the method selected the causes, it is taken from the two-stage fit on those that were found.
+    Where the method selected the causes, it is taken from the two-stage fit on those that were found. A
+    direct effect that is more precise than that fit rests on it only by the share of their variances.
     """
     kept = None
     if result.method != "iv" or result.estimate.screened:
@@ -139,4 +137,7 @@ def _correlation(result: "Result", i: int, j: int) -> float:
     (first, shared), (_, second) = covariance(
         book.fits[j], [total, coefficient_error(book.fits[j], book.pick(j, i))]
     )
-    return float(np.clip(shared / np.sqrt(first * second), -1, 1)) if first > 0 and second > 0 else np.nan
+    if not (first > 0 and second > 0):
+        return np.nan
+    share = 1 if kept is None else min(result.estimate.edges.std_error[j, i] ** 2 / second, 1)
+    return float(np.clip(shared * np.sqrt(share / (first * second)), -1, 1))

@@ -230,6 +230,6 @@ def test_a_j_test_that_rejects_alone_is_weighed_against_the_others():
     study = lcd.Experiment(table, instruments={"z1": "x", "z2": "x"})
     knowledge = lcd.Knowledge(forbidden=[(a, b) for a in "abc" for b in "xabc" if a != b])
     summary = lcd.discover(study, knowledge=knowledge, cov_type="classical").summary()
-    assert "for 'a' are in doubt: the Sargan test rejects them" in summary
+    assert "for 'a', 'b' are in doubt: the Sargan test rejects them" in summary
     assert "the evidence is weaker" in summary
     assert "do not reject" not in summary
