@@ -22,7 +22,7 @@ SMALL, DENSE = 40_000, 0.05
 def compact(matrix: Any) -> Any:
     """A dense or sparse `matrix` in the form that multiplies faster."""
     size = matrix.shape[0] * matrix.shape[1]
-    if size <= SMALL or (matrix != 0).sum() >= DENSE * size:
+    if size <= SMALL or (matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)) >= DENSE * size:
         return dense(matrix)
     return sparse.csr_array(matrix)
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Ints, Mask, dense
+from ..arrays import Floats, Ints, Mask, compact, dense
 from ..study.moments import Study
 
 
@@ -66,12 +66,14 @@ class Clusters:
 
     def terms(self, sums: Any) -> tuple[Any, Floats]:
         """From the cells' `sums`, those of the groups, and the sign of each group."""
+        sums = compact(sums)
         if self.span > 1:
             running = np.cumsum(np.pad(dense(sums), ((self.span, self.span - 1), (0, 0))), axis=0)
             sums = (running[self.span :] - running[: -self.span]) / np.sqrt(self.span)
         elif self.ways:
-            added = sparse.vstack([*(way @ sums for way in self.ways), sums], "csr")
-            return added, np.repeat([1.0, -1.0], [added.shape[0] - sums.shape[0], sums.shape[0]])
+            parts = [*(way @ sums for way in self.ways), sums]
+            signs = np.repeat([1.0, 1.0, -1.0], [part.shape[0] for part in parts])
+            return sparse.vstack(parts, "csr") if sparse.issparse(sums) else np.vstack(parts), signs
         return sums, np.ones(sums.shape[0])
 
     def products(self, sums: Any, columns: Any = slice(None)) -> Floats:

@@ -202,7 +202,7 @@ def sandwiches(
         nested = experiments @ study.nested_df * (study.lags is None)
         factor = n / np.maximum(df + nested, 1) * cluster_factor(n, counts)
         scores, signs = clusters.terms(sparse.hstack([part[1] for part in sums], format="csr"))
-        scores = sparse.csc_array(scores) if sparse.issparse(scores := compact(scores)) else scores
+        scores = sparse.csc_array(scores) if sparse.issparse(scores) else scores
         return [
             Sandwich(units, residual, scores[:, j::count], factor[j], counts[j] - 1, signs * factor[j])
             for j, residual in enumerate(residuals)
