@@ -58,7 +58,8 @@ class Roles:
         if stated or readouts is not None or len(variables) <= MOST_VARIABLES:
             return cls(variables, stated, False)
         others = tuple(name for name in variables if name not in targets and name not in required)
-        if not targets or MOST_VARIABLES < len(targets) > len(others):
+        intervened = targets or any(e.unknown for e in given.experiments)
+        if not intervened or MOST_VARIABLES < len(targets) > len(others):
             return cls(variables, (), False)
         return cls(variables, others, bool(others))
 
@@ -123,6 +124,8 @@ def fit_screen(declared: Declared, roles: Roles, given: LoadedStudy, alpha: floa
         )
     constraints = roles.constraints(knowledge, causes)
     screen, labels = reduce_screen(declared, apart, given.noise, given.perturbations)
+    readouts = set(roles.readouts)
+    screen = replace(screen, effects_only=np.array([name in readouts for name in causes]))
     fit = (estimator if screen.df >= FEWEST_DF else unreplicated).fit(screen, constraints, alpha)
     setup = Setup(
         labels, screen.design, knowledge, "screen", alpha, declared.columns.dependence.cov_type, 0,

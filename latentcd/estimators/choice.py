@@ -54,8 +54,8 @@ def screen_obstacle(design: Design, has_readouts: bool) -> str:
     The rows of all experiments are pooled, those that set a variable too. Without readouts, two-stage least
     squares does better where that is common.
     """
-    if len(design.free) < 2 or not design.moved.any():
-        return "it needs several experiments, and a named target"
+    if len(design.free) < 2 or not (design.moved.any() or design.unknown.any()):
+        return "it needs several experiments, and an intervention"
     if not has_readouts and design.cut.mean(0).max() > 1 / FEWEST_PERTURBED:
         return f"it needs each variable to be set in at most one experiment in {FEWEST_PERTURBED}"
     return ""

@@ -42,6 +42,8 @@ class Screen:
     spreads
         K x G: a variable's variance in an experiment over its usual one, where it is clearly larger, as it is
         with a gross outlier; otherwise 1.
+    effects_only
+        C: those of the first C variables that are readouts all the same, as one that the knowledge names is.
     """
 
     design: Design
@@ -57,6 +59,7 @@ class Screen:
     noise: Floats
     perturbation: Ints
     spreads: Floats | None = None
+    effects_only: Mask | None = None
 
     @property
     def n_causes(self) -> int:

@@ -231,26 +231,28 @@ class Between:
         self.hit_rates[self.baseline] = np.minimum(self.hit_rates[self.baseline], FLAT)
 
     def update_shared_responses(self) -> None:
-        """Find the scores s from what the edges leave unexplained.
+        """Find the scores s from what the edges leave unexplained, with those of the baselines at zero.
 
-        A factor counts only if it stands out from noise in the median experiment. One that a few experiments
-        show is their own response, such as that of a pathway, and is left to edges and hits.
+        A factor counts only if most experiments provoke it: the robust variance of its scores must be at
+        least half of their variance. One that a few experiments show is their own response, such as that of
+        a pathway, and is left to edges and hits.
         """
         means = np.flatnonzero(self.is_mean * self.screen.sizes)
-        if len(means) < 3:
+        treated = ~self.baseline[means]
+        if treated.sum() < 3:
             return
-        steady = self._steady(slice(None))[:, means]
-        left = self.levels[:, 1:] @ self.scores[:, means] + (self.clean * self.residuals)[:, means]
-        typical = (steady / steady.mean(1, keepdims=True)).mean(0)
-        left -= (left @ (1 / typical) / (1 / typical).sum())[:, None]
-        left /= np.sqrt(steady.mean(1, keepdims=True) * typical)
-        loadings, scores = leading_factors(left)
-        sizes = np.linalg.norm(loadings, axis=0)
-        middle = np.median((scores - np.median(scores, 0)) ** 2, 0) / MEDIAN_SQUARE * len(means) * sizes**2
-        noise = max((np.vdot(left, left) - sizes @ sizes) / left.size, 0)
-        shared = is_broad(loadings) & (middle > noise * np.sqrt(left.shape).sum() ** 2)
-        scores = scores[:, shared].T * np.sqrt(typical)
-        anchor = self.baseline[means] / typical if self.baseline[means].any() else 1 / typical
+        steady, shared = self._steady(slice(None))[:, means], self.levels[:, 1:] @ self.scores[:, means]
+        sizes = steady.mean(1, keepdims=True)
+        precision = 1 / (steady / sizes).mean(0)
+        unit = np.sqrt(sizes / precision)
+        left = shared + (self.clean * self.residuals)[:, means]
+        left -= (left @ precision / precision.sum())[:, None]
+        loadings, scores = leading_factors(left / unit)
+        with_hits = (loadings.T @ ((shared + (self.free * self.residuals)[:, means]) / unit))[:, treated]
+        squares = (with_hits - np.median(with_hits, 1, keepdims=True)) ** 2
+        common = np.median(squares, 1) / MEDIAN_SQUARE > squares.mean(1) / 2
+        scores = scores[:, is_broad(loadings) & common].T / np.sqrt(precision)
+        anchor = precision * (~treated if not treated.all() else 1)
         scores -= (scores @ anchor / anchor.sum())[:, None]
         self.scores = np.zeros((len(scores), len(self.is_mean)), np.float32)
         self.scores[:, means] = scores / np.sqrt((scores**2).mean(1, keepdims=True))

@@ -96,6 +96,8 @@ def search(screen: Screen, constraints: Constraints) -> Search:
     count, causes = covariance.shape
     allowed, required = np.ones((count, causes), bool), np.zeros((count, causes), bool)
     allowed[:causes] = constraints.allowed & np.any(screen.design.free, 0)[:, None]
+    if screen.effects_only is not None:
+        allowed &= ~screen.effects_only
     required[:causes] = constraints.required & allowed[:causes]
     everything, parents, downstream = np.arange(count), required.copy(), np.zeros_like(allowed)
     chance, trials = parents.astype(np.float32), np.zeros((count, causes), np.int8)
@@ -260,4 +262,4 @@ def _learn(
     second = weights**2 * m**2
     stray = (second @ ((b - step * m) ** 2 - variance) + 16 * 0.25) / (second @ m**2 + 16)
     gain = float(np.clip(laws.gain * step, 0.25, 20))
-    return Laws(rates, slab, noise, log_ratio.astype(np.float32), linked, gain, float(max(stray, 0.01)))
+    return Laws(rates, slab, noise, log_ratio.astype(np.float32), linked, gain, max(float(stray), 0.01))
