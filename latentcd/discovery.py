@@ -19,6 +19,7 @@ from .results.estimators import estimator_notes
 from .results.result import Result
 from .results.setup import Setup
 from .screening import Roles, find_responses, fit_screen, is_screen
+from .study.counts import DEPTH, known_noise
 from .study.experiment import Experiment, Summary
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
@@ -143,7 +144,9 @@ def discover(
             try:
                 if reduced.identities:
                     raise likelihood.Unsuitable(f"an exact linear equation ties {reduced.identities[0]}")
-                joint = likelihood.fit(reduced.exogenous, constraints, identification, names, alpha)
+                noise = known_noise(given.experiments, names)
+                noise = None if noise is None else noise / reduced.study.scale[: len(names)] ** 2
+                joint = likelihood.fit(reduced.exogenous, constraints, identification, names, alpha, noise)
                 estimate = joint.estimate
             except likelihood.Unsuitable as reason:
                 if method == "joint":
@@ -184,6 +187,8 @@ def complete_settings(
         raise TypeError(f"`knowledge` is a `Knowledge`; got a {type(knowledge).__name__}.")
     read = study if isinstance(study, LoadedStudy) else LoadedStudy(tuple(as_experiments(study)), ())
     chosen, controls = as_names(variables), as_names(controls) or read.controls
+    if DEPTH in read.controls:
+        controls = as_names([*controls, DEPTH])
     if variables is not None and not chosen:
         raise ValueError("`variables` is empty. Leave it out to use every column that has no other role.")
     stated = {"cluster": cluster, "weights": weights, "time": time, "lags": lags}
