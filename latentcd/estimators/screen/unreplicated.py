@@ -68,6 +68,8 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     network = Network(scores, columns, least, allowed, moved)
     quality = row_variances(network.residual / np.sqrt(network.noise), columns).astype(np.float32)
     if (quality != 1).any():
+        # It is not a hub's noise, which the edges would explain. But this fit is misled, so start afresh.
+        quality = row_variances(scores[:, :count], columns).astype(np.float32)
         columns = replace(columns, rows=columns.rows / quality)
         network = Network(scores, columns, least, allowed, moved)
     variance = network.total_noise * unit**2

@@ -122,7 +122,10 @@ def _critical(alpha: float, df: Floats) -> Floats:
 
 
 def untested(status: Ints) -> Tests:
-    none, blame = np.broadcast_to(np.nan, status.shape), np.broadcast_to(np.int32(-1), status.shape)
+    none, blame = (
+        np.broadcast_to(np.float32(np.nan), status.shape),
+        np.broadcast_to(np.int32(-1), status.shape),
+    )
     df = np.broadcast_to(np.inf, status.shape)
     return Tests(status, none, none, none, df, none, none, blame, {}, none, none, none, none)
 

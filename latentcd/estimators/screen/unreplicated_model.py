@@ -32,9 +32,10 @@ from .unreplicated_rows import GROSS, Columns, association
 # The standard deviations of the slopes, in units of the two variables' noise.
 WIDTHS = np.array([0.2, 0.7, 2.5], np.float32)
 # Effects fainter than this would pass for noise, and their share could drift to any size.
-FAINTEST = 3.0
-# A smaller response than this is taken for noise. Otherwise noise would pass from variable to variable.
-LEAST_RESPONSE = 2.0
+FAINTEST = 2.0
+# A response below this, over the noise's degrees of freedom, is taken for noise. Otherwise heavy tails would
+# pass from variable to variable along doubtful edges, and grow.
+LEAST_RESPONSE = 18.0
 # The degrees of freedom that are tried for the noise's own law.
 TAILS = (3.0, 4.0, 6.0, 12.0, 25.0, 50.0)
 # The variance of an indirect effect's prediction rests on a few slopes, and is given this many.
@@ -43,7 +44,7 @@ PREDICTION_DF = 4
 LEAST_PROBABILITY = 0.2
 # At κ = 1, a cause has this many edges that act only on the far side of its usual level, for each one that
 # shows. The data cannot tell, so it is set from simulated Hill kinetics (benchmarks/unreplicated.py).
-ONE_SIDED = 0.25
+ONE_SIDED = 0.35
 # Each round moves this share of the way, so that the responses around a loop settle.
 STEP = 0.7
 # The rounds stop when the probabilities change by less than this share of their sum.
@@ -126,7 +127,7 @@ class Network:
         count, sums = self.count, _Sums()
         distance = (self.scores - self.centre)[:count] * (self.rows[:count] > 0)
         self.depth = np.diag(distance).copy()
-        clear = abs(self.response) > LEAST_RESPONSE
+        clear = abs(self.response) > LEAST_RESPONSE / self.tail
         response = np.where(self.targeted[:count], distance, self.response * clear)
         noise = distance - response
         np.fill_diagonal(response, 0)
