@@ -1,4 +1,4 @@
-"""Columns of dates, as spreadsheets and Parquet store them or as text in the order year, month, day."""
+"""Columns of dates, as spreadsheets and Parquet store them or as text that leaves no doubt."""
 
 import datetime
 import re
@@ -13,6 +13,10 @@ from .spelling import as_text
 YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d.*)?")
 # Whether the day or the month comes first cannot be told in general.
 YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)( \d.*)?")
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+NAMED_MONTH = re.compile(
+    rf"(\d\d?[-. ]*{MONTH}[-. ]*|{MONTH}\.? \d\d?,? )(?P<year>\d{{4}}|\d\d)", re.IGNORECASE
+)
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -25,7 +29,10 @@ def as_dates(column: pd.Series, name: str, where: str) -> Any:
     """A column as ``datetime64``, in UTC where it has time zones."""
     codes, cells = pd.factorize(column, use_na_sentinel=False)
     texts = pd.Series([None if is_missing(cell) else as_text(cell) for cell in cells], dtype=object)
+    named = texts.map(lambda text: bool((match := NAMED_MONTH.fullmatch(text or "")) and match["year"][2:]))
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    if named.any():
+        dates = dates.mask(named, pd.to_datetime(texts[named], format="mixed", errors="coerce", utc=True))
     if (unreadable := (dates.isna() & texts.notna()).to_numpy()[codes]).any():
         at = int(np.argmax(unreadable))
         raise ValueError(
@@ -37,5 +44,5 @@ def as_dates(column: pd.Series, name: str, where: str) -> Any:
 
 def _is_date_like(cell: Any) -> bool:
     if isinstance(cell, str):
-        return any(form.fullmatch(cell.strip()) for form in (YEAR_FIRST, YEAR_LAST))
+        return any(form.fullmatch(cell.strip()) for form in (YEAR_FIRST, YEAR_LAST, NAMED_MONTH))
     return isinstance(cell, datetime.date)

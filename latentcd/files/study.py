@@ -137,12 +137,6 @@ class _Reading:
         self.is_screen = is_screen(tables, settings, roles)
         self.is_anndata = all(isinstance(table, AnnDataTable) for table in tables)
         self.categories, self.dates = categories_and_dates(headers, tables, roles)
-        self.notes += [
-            f"{name!r} holds dates, and enters as a linear trend. To take each date as a category, name it "
-            "in `categorical`."
-            for name in (*roles.controls, *roles.instruments)
-            if name in self.dates
-        ]
         if not (settings.only_targets or (self.is_screen and self.is_anndata)):
             self._keep(roles.candidates)
 

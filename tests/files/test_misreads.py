@@ -177,9 +177,15 @@ def test_dates_are_dates_unless_named_categorical(ending, writer, flat, tmp_path
     assert flat(path, categorical="day")["day"].str[:10].tolist()[:2] == ["2024-03-01", "2024-03-11"]
 
 
-def test_dates_with_the_year_last_are_asked_about(flat):
-    with pytest.raises(ValueError, match=r"'01/02/2024' in row 2.*year first.*`categorical`"):
-        flat("x,y,day\n0.5,1.5,01/02/2024\n1.5,0.5,03/02/2024\n", controls="day")
+@pytest.mark.parametrize("form", ["%d %b %Y", "%d%b%Y", "%B %d, %Y", "%Y/%m/%d"])
+def test_dates_as_text(form, flat):
+    np.testing.assert_array_equal(flat(DATED.to_csv(date_format=form), controls="day")["day"], DAYS)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d.%m.%y", "%d-%b-%y"])
+def test_dates_whose_order_is_in_doubt_are_asked_about(form, flat):
+    with pytest.raises(ValueError, match=r"'01.(03|Mar).\d+' in row 2.*year first.*`categorical`"):
+        flat(DATED.to_csv(date_format=form), controls="day")
 
 
 def test_instruments_with_categories(flat):
