@@ -129,7 +129,7 @@ def fit_screen(declared: Declared, roles: Roles, given: LoadedStudy, alpha: floa
     fit = (estimator if screen.df >= FEWEST_DF else unreplicated).fit(screen, constraints, alpha)
     setup = Setup(
         labels, screen.design, knowledge, "screen", alpha, declared.columns.dependence.cov_type, 0,
-        screen.scale[: len(causes)], given.notes, apart, roles.by_default, given.perturbations,
+        screen.scale[: len(causes)], given.notes, roles.readouts, roles.by_default, given.perturbations,
     )  # fmt: skip
     return screen_result(setup, screen, fit, apart, given.inputs)
 

@@ -75,6 +75,7 @@ def _interventions(targets: list[Target], setup: Setup) -> Iterator[Flaw]:
         yield Flaw(
             f"{counted(unknown.sum(), 'experiment')} with unknown targets",
             f"Unknown targets: {'; '.join(parts)}.",
+            of_guides=True,
         )
     if failed := [target for target in targets if target.named and not target.found]:
         yield Flaw(

@@ -9,8 +9,8 @@ import pandas as pd
 from ..arrays import Ints
 from ..estimators.estimate import Status, Tests
 from ..study.names import Name, listed
-from .prose import counted
-from .unsettled import GAPS
+from .prose import counted, joined
+from .unsettled import GAPS, MOST_EXAMPLES
 
 UNTESTED = "Pairs of two readouts are not tested"
 
@@ -64,6 +64,10 @@ def describe_groups(blocks: Sequence[Block], names: Sequence[Name]) -> list[str]
         own = sorted((group for group in groups if group.status == status), key=lambda group: -group.count)
         totals = {kind: sum(g.count for g in own if g.kind == kind) for kind in ("edge", "confounder")}
         sizes = " and ".join(counted(total, kind) for kind, total in totals.items() if total)
+        if status == Status.AMBIGUOUS:
+            pairs = dict.fromkeys(tuple(sorted((group.first, group.second))) for group in own)
+            examples = joined((f"{names[a]} -- {names[b]}" for a, b in pairs), MOST_EXAMPLES, len(pairs))
+            sizes = f"{counted(len(pairs), 'pair')} ({examples})"
         lines.append(f"{_sentence(status, [names[i] for i in dict.fromkeys(map(_subject, own))])}: {sizes}.")
     return lines
 

@@ -58,9 +58,13 @@ def targets_table(found: list[Target], setup: Setup) -> pd.DataFrame:
 
 
 def links_table(estimate: Estimate, setup: Setup, least: float = 0) -> pd.DataFrame:
-    """The pairs that are linked with at least this probability, the likeliest first."""
+    """The pairs that are linked with at least this probability, the likeliest first.
+
+    The effects of a readout are not tested, so their probability is NaN.
+    """
     linked = require_posterior(estimate, setup, "links").linked
     edges, confounders = estimate.evidence["probability"]
+    untested = np.where(names_at(setup, np.arange(len(linked))).isin(setup.readouts), np.nan, 1)
     pairs = np.array(np.nonzero(np.triu(np.nan_to_num(linked) >= least, 1)))
     first, second = pairs[:, np.argsort(-linked[tuple(pairs)], kind="stable")]
     return pd.DataFrame(
@@ -68,8 +72,8 @@ def links_table(estimate: Estimate, setup: Setup, least: float = 0) -> pd.DataFr
             "var1": names_at(setup, first),
             "var2": names_at(setup, second),
             "linked": linked[first, second],
-            "forward": edges[second, first],
-            "backward": edges[first, second],
+            "forward": edges[second, first] * untested[first],
+            "backward": edges[first, second] * untested[second],
             "confounded": confounders[first, second],
         }
     )

@@ -17,7 +17,6 @@ from ..arrays import Floats, Ints
 from ..estimators.estimate import Status, Tests
 from ..inference.wald import ratio, t_critical
 from .prediction import Prediction, predict
-from .readouts import not_tested
 from .shrinkage import Shrunk, shrunk_inverse, shrunk_totals
 
 if TYPE_CHECKING:
@@ -26,9 +25,6 @@ if TYPE_CHECKING:
 
 def predict_with_readouts(result: "ScreenResult", do: Mapping[Any, float]) -> Prediction:
     """The causes' prediction with a row of `means` for each readout. `covariance` covers the causes."""
-    for name in dict(do.items()) if isinstance(do, Mapping | pd.Series) else ():
-        if result.position(name) >= len(result.setup.scale):
-            raise ValueError(f"What follows from holding {name!r} was not tested: {not_tested(name)}.")
     among, below = predict(result.among_causes, do), result.details.readouts
     if below is None:
         return among
@@ -73,7 +69,9 @@ def predict_with_readouts(result: "ScreenResult", do: Mapping[Any, float]) -> Pr
         "std": spread,
         "unshrunk": plain,
     }
-    table = pd.DataFrame(numbers, pd.Index(result.readouts, name="variable", tupleize_cols=False))
+    table = pd.DataFrame(
+        numbers, pd.Index(result.variables[len(among.means) :], name="variable", tupleize_cols=False)
+    )
     table.loc[unknown] = np.nan
     table["reason"] = np.select(
         [unknown, np.isnan(spread)],

@@ -367,7 +367,7 @@ class Result(GraphExports):
         """
         from .prediction import predict
 
-        self.require_all_pairs("`predict`")
+        self._check_prediction(do)
         return predict(self, do)
 
     def to_semopy(self, *, undetermined: bool = True, standardised: bool = True) -> "semopy.Model":
@@ -457,6 +457,12 @@ class Result(GraphExports):
         if a == b:
             raise ValueError(f"Name two different variables; got {a!r} twice.")
         return self.position(a), self.position(b)
+
+    def _check_prediction(self, do: Mapping[Any, float]) -> None:
+        self.require_all_pairs("`predict`")
+        for name in dict(do.items()) if isinstance(do, Mapping | pd.Series) else ():
+            if self.variables[self.position(name)] in self.readouts:
+                raise ValueError(f"What follows from holding {name!r} was not tested: {not_tested(name)}.")
 
     def _refuse_readout(self, cause: Name, effect: Name) -> None:
         if cause in self.readouts:

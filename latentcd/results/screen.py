@@ -59,12 +59,12 @@ class ScreenResult(Result):
 
     @cached_property
     def variables(self) -> tuple[Name, ...]:
-        return self.setup.labels.variables + self.setup.readouts
+        return tuple(dict.fromkeys(self.setup.labels.variables + self.setup.readouts))
 
     @cached_property
     def among_causes(self) -> Result:
-        """The result without the readouts."""
-        return Result(replace(self.setup, readouts=()), self.estimate, self.details)
+        """The result without the block of readouts."""
+        return Result(replace(self.setup, readouts=_within(self.setup)), self.estimate, self.details)
 
     @property
     def block(self) -> Readouts | None:
@@ -164,7 +164,7 @@ class ScreenResult(Result):
         tier = tiers(self.estimate.edges.found)
         if self.block:
             effects, causes = np.nonzero(self.block.edges.found)
-            tier = np.append(tier, np.zeros(len(self.readouts), int))
+            tier = np.append(tier, np.zeros(len(self.block.variances), int))
             np.maximum.at(tier, effects + len(self.setup.scale), tier[causes] + 1)
         return [[self.variables[i] for i in np.flatnonzero(tier == level)] for level in range(tier.max() + 1)]
 
@@ -190,7 +190,7 @@ class ScreenResult(Result):
     def predict(self, do: Mapping[Any, float]) -> "Prediction":
         from .readout_prediction import predict_with_readouts
 
-        self.require_all_pairs("`predict`")
+        self._check_prediction(do)
         return predict_with_readouts(self, do)
 
     def to_semopy(self, **options: Any) -> NoReturn:
@@ -227,6 +227,12 @@ class ScreenResult(Result):
             )
 
 
+def _within(setup: Setup) -> tuple[Name, ...]:
+    """The readouts that stand among the causes."""
+    readouts = set(setup.readouts)
+    return tuple(name for name in setup.labels.variables if name in readouts)
+
+
 def _through(last: Mask, first: Mask) -> Mask:
     """The Boolean product of two sparse relations."""
     return (csr_array(last) @ csr_array(first)).toarray()
@@ -235,7 +241,10 @@ def _through(last: Mask, first: Mask) -> Mask:
 def screen_result(
     setup: Setup, screen: Screen, fit: ScreenFit, readouts: tuple[Name, ...], inputs: tuple[Path, ...] = ()
 ) -> Result:
-    """The result of a fit. `setup` describes the causes, and `readouts` names the rest of `screen`."""
+    """The result of a fit. `setup` describes the causes, and `readouts` names the rest of `screen`.
+
+    Any further names in `setup.readouts` are readouts that were fitted among the causes, with no effects.
+    """
     count = screen.n_causes
     covariances = screen.covariance[:count] if screen.df else np.broadcast_to(np.nan, (count, count))
     below = (
@@ -247,7 +256,12 @@ def screen_result(
     details = StoredDetails(
         fit.totals, covariances, None, [untested], _reference(screen, fit, covariances), fit.responses, below
     )
-    return ScreenResult(replace(setup, readouts=tuple(readouts)), fit.estimate, details, inputs)
+    return ScreenResult(
+        replace(setup, readouts=_within(setup) + readouts),
+        fit.estimate,
+        details,
+        inputs,
+    )
 
 
 def _reference(screen: Screen, fit: ScreenFit, covariances: np.ndarray) -> Reference:

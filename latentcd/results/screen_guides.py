@@ -112,8 +112,11 @@ def perturbations_table(result: "Result", responses: Responses) -> pd.DataFrame:
 
 
 def _first_replicates(result: "Result") -> np.ndarray:
-    """For each experiment, the first one with the same label. Without labels, each stands alone."""
-    if not result.setup.perturbations:
-        return np.arange(len(result.setup.labels.experiments))
-    _, first, group = np.unique(result.setup.perturbations, return_index=True, return_inverse=True)
+    """For each experiment, the first one with the same label, or else with the same known action."""
+    setup = result.setup
+    labels = setup.perturbations or [
+        sample.action + f" {k}" * bool(setup.design.unknown[k])
+        for k, sample in enumerate(setup.labels.experiments)
+    ]
+    _, first, group = np.unique(labels, return_index=True, return_inverse=True)
     return first[group]

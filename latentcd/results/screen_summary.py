@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..estimators.estimate import Status
+from ..estimators.estimate import Status, Target
 from ..study.names import listed
 from .gaps import stacked
 from .prose import counted, joined
@@ -18,19 +18,20 @@ from .tables import decision
 if TYPE_CHECKING:
     from .result import Result
 
-MOST_ROWS = 12
+MOST_ROWS, MOST_HITS = 12, 5
 EFFECT_COLUMNS = ["cause", "effect", "estimate", "std_error", "q_value"]
 
 
 def guide_sections(result: "Result") -> list[Section]:
     """Which interventions moved their own targets, and what else they hit; nothing if none was tested."""
-    setup, own, posterior = result.setup, own_targets(result), result.estimate.posterior
+    setup, own = result.setup, own_targets(result)
+    one_by_one = result.estimate.posterior is not None
+    noun = "perturbation" if not one_by_one else "guide" if setup.perturbations else "intervention"
     if own.empty:
-        return []
-    noun = "intervention" if not setup.perturbations else "guide" if posterior else "perturbation"
-    labels = [sample.name for sample in setup.labels.experiments] if posterior else perturbation_labels(setup)
-    worked, moved = (own.groupby(key)["worked"] for key in ("experiment", "variable"))
-    worked, moved = worked.all(), moved.any()
+        lines = _hits(result) if one_by_one else []
+        return [Section(f"What the {noun}s hit", tuple(lines))] if lines else []
+    labels = [each.name for each in setup.labels.experiments] if one_by_one else perturbation_labels(setup)
+    worked, moved = own.groupby("experiment")["worked"].all(), own.groupby("variable")["worked"].any()
     first = f"{worked.sum():,} of {counted(len(worked), noun)} detectably moved the target"
     sizes = own.loc[own["worked"], "estimate"]
     lines = [first + (f", by a median of {sizes.median():+.2g} standard deviations." if len(sizes) else ".")]
@@ -46,18 +47,33 @@ def guide_sections(result: "Result") -> list[Section]:
             f"For {counted(len(masked), noun)}, the target's own reading does not show the change that its "
             f"effects show: {listed(labels[k] for k in masked)}."
         )
-    if unknown := [setup.labels.experiments[k].name for k in np.flatnonzero(setup.design.unknown)]:
+    return [Section(f"Which {noun}s worked: {worked.sum():,} of {len(worked):,}", (*lines, *_hits(result)))]
+
+
+def _hits(result: "Result") -> list[str]:
+    """The variables that were moved directly without being named, and the experiments that name none."""
+    samples, unknown, lines = result.setup.labels.experiments, result.setup.design.unknown, []
+    tested = result.estimate.posterior is not None
+    hits = sorted(
+        (each for each in (result.all_targets if tested else ()) if each.found and not each.named),
+        key=lambda each: (each.q_value, -abs(each.estimate)),
+    )
+
+    def some(chosen: list[Target]) -> str:
+        each = (f"{samples[hit.experiment].name!r} on {result.variables[hit.variable]!r}" for hit in chosen)
+        return joined(each, MOST_HITS, len(chosen))
+
+    if off_target := [hit for hit in hits if not unknown[hit.experiment]]:
+        lines.append(f"{counted(len(off_target), 'off-target hit')}: {some(off_target)}.")
+    if unknown.any():
         lines.append(
-            f"The target is unmeasured or unknown, and so cannot be checked, in "
-            f"{counted(len(unknown), 'experiment')}: {listed(unknown, 5)}."
+            f"In {counted(unknown.sum(), 'experiment')} the target is unmeasured or unknown, and cannot be "
+            f"checked: {listed((samples[k].name for k in np.flatnonzero(unknown)), MOST_HITS)}."
         )
-    if posterior is not None:
-        hits = result.targets.query("not named and decision == 'found'")
-        if len(hits := hits[~hits["experiment"].isin(unknown)].sort_values("q_value", kind="stable")):
-            each = (f"{row.experiment!r} on {row.variable!r}" for row in hits.itertuples())
-            lines.append(f"{counted(len(hits), 'off-target hit')}: {joined(each, 5, len(hits))}.")
-        lines.append("The table `targets` has each one.")
-    return [Section(f"Which {noun}s worked: {worked.sum():,} of {len(worked):,}", tuple(lines))]
+    if direct := [hit for hit in hits if unknown[hit.experiment]]:
+        count = len({hit.experiment for hit in direct})
+        lines.append(f"{count:,} of those moved a measured variable directly: {some(direct)}.")
+    return lines + ["The table `targets` has each one."] * bool(tested and result.all_targets)
 
 
 def response_sections(result: "Result") -> list[Section]:
@@ -68,7 +84,7 @@ def response_sections(result: "Result") -> list[Section]:
     sizes = table["raised"] + table["lowered"]
     lines = [
         f"{(sizes > 0).sum():,} of {counted(len(table), 'perturbation')} detectably moved something other "
-        "than the target, directly or not."
+        "than the target, directly or not. A change that most experiments share is taken out first."
     ]
     if sizes.any():
         most = f"These {MOST_ROWS} moved the most. " * bool((sizes > 0).sum() > MOST_ROWS)

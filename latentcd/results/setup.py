@@ -15,8 +15,8 @@ from .prose import counted, joined
 class Setup:
     """`scale` turns the estimators' standardised units into the data's. `notes` are remarks on the input.
 
-    `readouts` are modelled as effects only. Under ``method="screen"`` they are in neither `labels`, `design`
-    nor `scale`. `perturbations` has a label for each experiment, which replicates share, or is empty.
+    `readouts` are modelled as effects only. Under ``method="screen"`` `labels`, `design` and `scale` lack
+    them as a rule. `perturbations` has a label for each experiment, which replicates share, or is empty.
     """
 
     labels: Labels

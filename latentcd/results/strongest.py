@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 MOST_CANDIDATES = 5000
 # A variable with this many links in the part halves the worth of a further one.
 CROWDED = 4
+# A confounded pair's correlation counts this much beside an edge's standardised size.
+PAIR_WEIGHT = 0.5
 # Added to every size, so that a link without one is shown where there is room.
 LEAST_SIZE = 0.01
 
@@ -55,7 +57,11 @@ def strongest_part(result: "Result", most_variables: int, most_links: int) -> Ta
             unclear,
         ]
     )
-    sizes = [strength(result, edges), np.nan_to_num(abs(pairs["correlation"])), np.zeros(len(unclear))]
+    sizes = [
+        strength(result, edges),
+        PAIR_WEIGHT * np.nan_to_num(abs(pairs["correlation"])),
+        np.zeros(len(unclear)),
+    ]
     chosen = _grown(ends, np.concatenate(sizes) + LEAST_SIZE, len(at), most_variables, most_links)
     inside = np.split(chosen[ends].all(1), np.cumsum([len(edges), len(pairs)]))
 
@@ -63,6 +69,11 @@ def strongest_part(result: "Result", most_variables: int, most_links: int) -> Ta
     place, arrows = np.cumsum(chosen) - 1, np.zeros((len(names), len(names)), bool)
     causes, effects = place[ends[: len(edges)][inside[0]]].T
     arrows[effects, causes] = True
+    # A readout without an edge here stands after its partners, which leaves room for the lines to them.
+    first, second = place[ends[chosen[ends].all(1)]].T
+    loose = np.array([name in result.readouts for name in names], bool) & ~arrows.any(1)
+    after = loose[second] & ~loose[first]
+    arrows[second[after], first[after]] = True
     tier = tiers(arrows)
     return Tables(
         names,

@@ -65,9 +65,8 @@ def test_the_tables_are_those_of_the_square_result(name, screen, square):
 
 def test_links_order_and_reliability(screen, square):
     assert (screen.variables, screen.readouts) == (square.variables, square.readouts)
-    expected = rows(square.links)
-    expected.loc[expected["var2"].isin(READOUTS), "backward"] = np.nan
-    pd.testing.assert_frame_equal(rows(screen.links), expected)
+    pd.testing.assert_frame_equal(rows(screen.links), rows(square.links))
+    assert screen.links["backward"].isna().equals(screen.links["var2"].isin(READOUTS))
     assert len(screen.likely_links()) == 7
     assert screen.tiers == square.tiers
     assert nx.utils.graphs_equal(screen.order, square.order)

@@ -190,3 +190,24 @@ def test_format_version_3_still_loads(name):
     assert result.effect("<b>", "x").estimate == pytest.approx(-0.6)
     assert result.confounders["covariance"].tolist() == [pytest.approx(0.4)]
     assert "Which guides worked: 3 of 5" in result.summary()
+
+
+@pytest.mark.parametrize("method", ["screen", "joint", "iv"])
+def test_readouts_and_replicates_under_every_method(method, tmp_path):
+    """Two unlabelled experiments shift a. The knowledge speaks of the readout x, and not of y."""
+    edges = {("a", "b"): 0.8, ("b", "x"): -0.7, ("a", "y"): 0.9}
+    model = lcd.LinearSEM(edges, variables=list("abcdefghxy"))
+    study = model.run([{}, *({"shifted": name} for name in "aabcdefgh")], 500, rng=0)
+    knowledge = lcd.Knowledge(forbidden=[("a", "x")])
+    result = lcd.discover(study, method=method, readouts=["y", "x"], knowledge=knowledge)
+    result.save(tmp_path / "result.json")
+    for each in (result, lcd.load(tmp_path / "result.json")):
+        assert set(each.readouts) == {"x", "y"}
+        table = each.perturbations.head(2)
+        assert table[["targets", "experiments"]].to_numpy().tolist() == [["a", 2], ["b", 1]]
+        assert (table["raised"] + table["lowered"]).tolist() == [3, 1]
+        assert each.summary().sections[1].title.startswith("Which")
+        assert each.predict({"a": 1.0}).means.loc["y", "mean"] == pytest.approx(0.9, abs=0.15)
+        for ask in (lambda: each.effect("x", "a"), lambda: each.predict({"x": 0})):  # noqa: B023
+            with pytest.raises(ValueError, match="'x' is a readout"):
+                ask()

@@ -110,7 +110,7 @@ def _graph(result: "Result", ax: Target, has_room: Callable[["Result"], bool] = 
         f"every link found among them{' (' + ' and '.join(counts) + ')' if counts else ''}."
     ]
     if open_ := sum(result.n_undetermined):
-        sentences.append(f"Undetermined, and not drawn: {counted(open_, 'link')}.")
+        sentences.append(f"Undetermined in the whole study: {counted(open_, 'link')}.")
     return draw_graph(part, ax, force=True, caption=_caption(result, *sentences))
 
 

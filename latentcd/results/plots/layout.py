@@ -48,7 +48,8 @@ def arrange(tier: Ints, sizes: Floats, ends: Ints, arched: Mask, weight: Floats)
     ]
     extra = np.clip(np.array(busy) - 4, 0, 20)
     thickness, gaps = columns[:, along], (0.7 if as_rows else 1) * TIER_GAP + 5.5 * extra
-    closer = min(ROOMY / np.bincount(tier).max(), 1) ** 2
+    beside = (tier[ends[:, 0]] == tier[ends[:, 1]]).any()  # Links within a tier need the gap.
+    closer = max(min(ROOMY / np.bincount(tier).max(), 1) ** 2, 0.7 * beside)
     pitch = sizes[:, 1 - along].max() + max(closer * (NODE_GAP + 1.2 * extra.max()), 2 * CLEARANCE + 4)
     depth = (np.cumsum(thickness + gaps) - gaps - thickness / 2)[tier]
     across = _untangle(tier, depth, pitch / 2, sizes[:, ::-1] if as_rows else sizes, ends, weight)

@@ -45,9 +45,11 @@ def read_saved(path: PathLike) -> Saved:
         result = RESULT.read(from_version_1(content) if document["version"] == 1 else content)
         if result.estimate.edges.status.shape != (len(result.setup.labels.variables),) * 2:
             raise ValueError("its names do not match its numbers")
-        if (below := result.details.readouts) and len(below.findings.edges.status) != len(
-            result.setup.readouts
-        ):
+        apart, below = (
+            set(result.setup.readouts) - set(result.setup.labels.variables),
+            result.details.readouts,
+        )
+        if len(apart) != (len(below.findings.edges.status) if below else 0):
             raise ValueError("its readouts do not match their numbers")
     except (AttributeError, LookupError, TypeError, ValueError, zlib.error) as error:
         raise ValueError(f"The saved result in {path} is damaged: {error!r}.") from error
