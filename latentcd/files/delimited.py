@@ -171,7 +171,8 @@ def _split(lines: list[str], separator: str, padded: bool = True) -> tuple[list[
 
 def _digits_set_apart(lines: list[str], separator: str) -> int:
     """How many digits, or letters of TRUE and FALSE, end up in cells that are numbers, in split rows."""
-    rows, _ = _split([line[:1000] for line in lines], separator)
+    # Each line by itself, since the cut may fall within quotes.
+    rows = [row for line in lines for row in _split([line[:1000]], separator)[0]]
     numbers = [cell.strip() for row in rows if len(row) > 1 for cell in row if is_number_like(cell)]
     if separator == " ":  # what follows the space in "case 7,0.5,1.5" is a row, and no number
         numbers = [cell for cell in numbers if "," not in cell or _is_one_number(cell)]

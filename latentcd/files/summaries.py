@@ -50,6 +50,10 @@ class Sums:
         low, high = (pick.reduce(values, initial=np.nan) for pick in (np.fmin, np.fmax))
         return Sums(self.origin, self.powers + powers, np.fmin(self.low, low), np.fmax(self.high, high))
 
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.powers[1] / self.powers[0]
+
     def of(self, columns: Ints) -> "Sums":
         return Sums(self.origin[columns], self.powers[:, columns], self.low[columns], self.high[columns])
 
@@ -70,8 +74,8 @@ class Above:
     @cached_property
     def statistics(self) -> tuple[Floats, Floats]:
         """A row for each statistic; and how far each may be off, had it been computed before rounding."""
-        (n, first, _), sd, low, high = self.sums.powers, self.spread, self.sums.low, self.sums.high
-        mean, shrink, slip = self.sums.origin + first / n, np.sqrt((n - 1) / n), self.unit / np.sqrt(n)
+        n, sd, low, high = self.sums.powers[0], self.spread, self.sums.low, self.sums.high
+        mean, shrink, slip = self.sums.mean, np.sqrt((n - 1) / n), self.unit / np.sqrt(n)
         places = np.outer([0.25, 0.5, 0.75], (~np.isnan(self.values)).sum(0) - 1)
         ordered = np.sort(self.values, axis=0)
         below, over = (np.take_along_axis(ordered, f(places).astype(int), 0) for f in (np.floor, np.ceil))
@@ -86,15 +90,19 @@ class Above:
         values, slips = np.array(pairs).transpose(1, 0, 2)
         return values, slips + 1e-6 * sd + 1e-12 * abs(values)
 
+    def hits(self, row: Floats) -> tuple[Mask, Floats]:
+        """Which statistics each of a row's numbers equals, and how far from each it might have been."""
+        statistics, slips = self.statistics
+        reach = slips + rounding_unit(row) / 2
+        return abs(row - statistics) <= reach, reach
+
     def chance(self, row: Floats, oddness: float) -> float | None:
         """The chance of a row's match, or None if it does not match. `oddness` is that of its labels.
 
         A row with odd labels needs only half of its numbers to match. Common values are no evidence, nor
         are repeated ones in any other row: scores and counts are often at their extremes all together.
         """
-        (statistics, slips), filled, odd = self.statistics, ~np.isnan(row), oddness < 1
-        reach = slips + rounding_unit(row) / 2
-        hits = abs(row - statistics) <= reach
+        (hits, reach), filled, odd = self.hits(row), ~np.isnan(row), oddness < 1
         matched = hits.any(0)
         if not matched.any() or matched.sum() < filled.sum() * (0.5 if odd else 1):
             return None
@@ -103,11 +111,11 @@ class Above:
         near = (distance <= width).mean(0)
         # Where no row is near, a Cauchy density stands in. Its tails are heavier than those of real data.
         scale = np.maximum(self.spread, self.unit)
-        density = scale / (np.pi * (scale**2 + (row - statistics[1]) ** 2))
+        density = scale / (np.pi * (scale**2 + (row - self.sums.mean) ** 2))
         share = np.minimum(np.maximum(near, width * density), 1)
         telling = matched & (near < COMMON) & (odd | ((distance == 0).sum(0) < 2))
         choices = 1 + filled.sum() - hits.sum(1).max()
-        return float(oddness * share[telling].prod() * float(len(statistics)) ** choices)
+        return float(oddness * share[telling].prod() * float(len(hits)) ** choices)
 
 
 def rounding_unit(values: Floats) -> Floats:
@@ -155,7 +163,10 @@ class Summaries:
         sums = self._sums.of(columns).plus(values[:first])
         known = np.vstack([self._recent[:, columns], values[:first]])[-RECENT_ROWS:]
         unit = rounding_unit(known[-200:]).min(0, initial=1)
-        for start in range(first, len(last)) if len(columns) else ():
+        starts = np.arange(first, len(last) if len(columns) else 0)
+        if len(starts) and labels.oddness(len(last) - 1, first) == 1:
+            starts = starts[_may_match(values[first:], sums, known, unit)]
+        for start in starts.tolist():
             rows = values[first:start]
             above, chance = Above(sums.plus(rows), np.vstack([known, rows]), unit), 1.0
             for at in reversed(range(start, len(last))):
@@ -195,9 +206,23 @@ class Summaries:
 
     def _numbers(self, chunk: pd.DataFrame) -> Floats:
         values = np.empty(chunk.shape, order="F")
-        for i, (_, column) in enumerate(chunk.items()):
-            values[:, i] = as_numbers(column, self._decimal)[0]
+        plain = np.array([dtype.kind in "fiub" for dtype in chunk.dtypes], bool)
+        values[:, plain] = (chunk if plain.all() else chunk.iloc[:, plain]).to_numpy(float)
+        for i in np.flatnonzero(~plain):
+            values[:, i] = as_numbers(chunk.iloc[:, i], self._decimal)[0]
         return np.where(np.isinf(values), np.nan, values)
+
+
+def _may_match(tail: Floats, sums: Sums, known: Floats, unit: Floats) -> Mask:
+    """For each row of `tail`, whether the last one begins to match the statistics of the rows above that.
+
+    This settles most tables in one step, in which each choice of rows is a further set of columns.
+    """
+    few = np.flatnonzero(~np.isnan(tail[-1]))[:3]
+    columns, ends = np.tile(few, len(tail)), np.repeat(np.arange(len(tail)), len(few))
+    rows = np.where(np.arange(len(tail))[:, None] < ends, tail[:, columns], np.nan)
+    above = Above(sums.of(columns).plus(rows), np.vstack([known[:, columns], rows]), unit[columns])
+    return np.all(above.hits(tail[-1, columns])[0].any(0).reshape(len(tail), len(few)), axis=1)
 
 
 class _Labels:
@@ -214,9 +239,9 @@ class _Labels:
             return re.sub(r"\d+", "0", as_text(cell).casefold())
 
         forms = []
-        for place, column in self._rows.iloc[-RECENT_ROWS:].items():
-            if not (place in self._measured and column.dtype.kind in "fiub"):
-                codes, cells = pd.factorize(column, use_na_sentinel=False)
+        for place, dtype in self._rows.dtypes.items():
+            if not (place in self._measured and dtype.kind in "fiub"):
+                codes, cells = pd.factorize(self._rows[place].iloc[-RECENT_ROWS:], use_na_sentinel=False)
                 distinct = [form(cell, place in self._measured) for cell in cells]
                 forms.append([distinct[code] for code in codes])
         return forms

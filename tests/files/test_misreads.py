@@ -239,3 +239,10 @@ def test_text_in_chunks_is_parsed_once_and_can_go_to_a_worker(rows, read, monkey
     assert len(passes) == 1
     sent = pickle.loads(cloudpickle.dumps(study))
     pd.testing.assert_frame_equal(lcd.discover(sent, method="iv").tests, held.tests)
+
+
+@pytest.mark.parametrize("first", ["a", "ab", "abc", "abcd"])
+def test_a_long_header_in_quotes(first, flat):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(3, (5, 300))).add_prefix("gene")
+    counts = counts.rename(columns={"gene0": first, "gene1": "x"})
+    np.testing.assert_array_equal(flat(counts.to_csv(index=False, quoting=2)), counts)
