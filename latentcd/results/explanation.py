@@ -124,6 +124,7 @@ def _probabilities(result: "Result", a: int, b: int) -> list[str]:
     if estimate.posterior is None or np.isnan(estimate.posterior.linked[a, b]):
         return []
     edges, confounders = estimate.evidence["probability"]
+    hidden = "not tested" if np.isnan(confounders[a, b]) else f"{confounders[a, b]:.2f}"
     ways = "".join(
         f"{cause} -> {effect} {edges[at]:.2f}; "
         for cause, effect, at in ((first, second, (b, a)), (second, first, (a, b)))
@@ -131,7 +132,7 @@ def _probabilities(result: "Result", a: int, b: int) -> list[str]:
     )
     return [
         "Probabilities, over the structures that fit",
-        f"Any link {estimate.posterior.linked[a, b]:.2f}; {ways}a hidden cause {confounders[a, b]:.2f}.",
+        f"Any link {estimate.posterior.linked[a, b]:.2f}; {ways}a hidden cause {hidden}.",
     ]
 
 

@@ -9,8 +9,25 @@ from .tables import names_at
 
 
 def perturbation_labels(setup: Setup) -> pd.Index:
-    """For each experiment, the label that it shares with its replicates, or else its own name."""
-    return pd.Index(setup.perturbations or [sample.name for sample in setup.labels.experiments], dtype=str)
+    """For each experiment, the label that it shares with its replicates, or else its own name.
+
+    An experiment that has only a number goes by its targets, unless those were treated in two ways.
+    """
+    if setup.perturbations:
+        return pd.Index(setup.perturbations, dtype=str)
+    table = pd.DataFrame(
+        [(each.name, each.action) for each in setup.labels.experiments], columns=["name", "action"]
+    )
+    targets = pd.Series(target_labels(setup))
+    numbered = (table["name"] == (table.index + 1).astype(str)) & (targets != "") & ~setup.design.unknown
+    clear = table["action"].groupby(targets).transform("nunique") == 1
+    return pd.Index(table["name"].mask(numbered, targets.where(clear, table["action"])).to_numpy(), dtype=str)
+
+
+def target_labels(setup: Setup) -> list[str]:
+    """For each experiment, the variables that it clamps or shifts."""
+    names = setup.labels.variables
+    return ["+".join(str(names[i]) for i in np.flatnonzero(row)) for row in setup.design.displaced]
 
 
 def responses_table(responses: Responses, setup: Setup) -> pd.DataFrame:

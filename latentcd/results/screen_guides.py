@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Mask
+from ..estimators.estimate import Status
 from ..estimators.screen.findings import Responses
 from ..study.design import Design
-from .responses import perturbation_labels
+from .responses import perturbation_labels, target_labels
 from .tables import names_at
 
 if TYPE_CHECKING:
@@ -30,6 +31,17 @@ def is_screen(result: "Result") -> bool:
     setup, treated = result.setup, int(result.setup.design.treated.sum())
     wide = is_large(result) or bool(setup.readouts or setup.perturbations)
     return setup.method == "screen" or treated > MOST_LISTED or (treated > 0 and wide)
+
+
+def could_test(result: "Result", kind: str) -> bool:
+    """Whether any of the ``"edges"`` or ``"confounders"`` was decided by a test."""
+    decided = (Status.NOT_DETECTED, Status.FOUND)
+    return any((getattr(block, kind).status == code).any() for block in result.blocks for code in decided)
+
+
+def is_unreplicated(result: "Result") -> bool:
+    """Whether a screen had too few rows for the covariances within experiments, which show most flaws."""
+    return result.method == "screen" and not could_test(result, "confounders")
 
 
 def of_targets(responses: Responses, design: Design) -> Mask:
@@ -96,10 +108,7 @@ def perturbations_table(result: "Result", responses: Responses) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "perturbation": perturbation_labels(setup).take(chosen),
-            "targets": [
-                ", ".join(str(result.variables[i]) for i in np.flatnonzero(design.displaced[k]))
-                for k in chosen
-            ],
+            "targets": np.array(target_labels(setup), object)[chosen],
             "experiments": total(treated),
             "worked": worked,
             "rows": total(treated, np.array([setup.labels.experiments[k].used for k in treated])),

@@ -10,7 +10,7 @@ from ..study.names import listed
 from .gaps import stacked
 from .prose import counted, joined
 from .responses import perturbation_labels
-from .screen_guides import own_targets
+from .screen_guides import could_test, own_targets
 from .sections import Section
 from .strongest import positions, strongest
 from .tables import decision
@@ -100,22 +100,31 @@ def finding_sections(result: "Result") -> list[Section]:
     """The strongest direct effects, total effects and confounded pairs."""
     edges = strongest(result, result.edges, MOST_ROWS)[[*EFFECT_COLUMNS, "basis"]]
     pairs = result.confounders[["var1", "var2", "correlation", "q_value", "basis", "alternative"]]
-    beyond = beyond_edges(result)
-    totals = strongest(result, beyond, MOST_ROWS)[[*EFFECT_COLUMNS, "direct"]]
-    some = f"The {MOST_ROWS} strongest of the" if len(beyond) > MOST_ROWS else "The"
-    line = (
-        f"{some} {len(beyond):,} for which no direct effect was found."
-        if len(beyond)
-        else "Each has a direct effect too."
-    )
-    lines = (f"{line} The table `total_found` has them all.",) * bool(len(result.total_found))
+
+    def links(title: str, shown: pd.DataFrame, kind: str) -> Section:
+        if not could_test(result, kind):
+            return Section(f"{title}: none could be tested")
+        return Section.of_findings(title, shown, len(getattr(result, kind)), "strongest", kind)
+
     return [
-        Section.of_findings("Direct effects found", edges, len(result.edges), "strongest", "edges"),
-        Section(f"Total effects found, by all paths together: {len(result.total_found):,}", lines, totals),
-        Section.of_findings(
-            "Pairs that share a hidden cause", pairs.head(MOST_ROWS), len(pairs), "strongest", "confounders"
-        ),
+        links("Direct effects found", edges, "edges"),
+        _totals(result),
+        links("Pairs that share a hidden cause", pairs.head(MOST_ROWS), "confounders"),
     ]
+
+
+def _totals(result: "Result") -> Section:
+    title, beyond = "Total effects found, by all paths together", beyond_edges(result)
+    if not len(result.total_found):
+        return Section(f"{title}: 0")
+    line = "Each is a direct effect too."
+    if len(beyond):
+        line = f"For {len(beyond):,} of them no direct effect was found"
+        line += f"; these are the {MOST_ROWS} strongest." if len(beyond) > MOST_ROWS else "."
+    shown = strongest(result, beyond, MOST_ROWS)[[*EFFECT_COLUMNS, "direct"]]
+    return Section(
+        f"{title}: {len(result.total_found):,}", (f"{line} The table `total_found` has all.",), shown
+    )
 
 
 def beyond_edges(result: "Result") -> pd.DataFrame:

@@ -15,7 +15,7 @@ from .flaws import NONE_FOUND, describe_flaws, flaws_in_brief
 from .gaps import describe_groups
 from .prose import Text, counted, joined
 from .readouts import describe_readouts
-from .screen_guides import is_large, is_screen
+from .screen_guides import is_large, is_screen, is_unreplicated
 from .screen_summary import finding_sections, guide_sections, response_sections
 from .sections import Section
 from .unsettled import describe_gaps, suggest_experiment
@@ -117,7 +117,9 @@ def flaw_sections(result: "Result") -> list[Section]:
         told = [flaw for flaw in flaws if not (flaw.of_guides and is_screen(result))]
         lines = ["Those of single interventions are told above."] * (len(told) < len(flaws))
         return [Section("Flaws found and allowed for", (*(flaw.sentence for flaw in told), *lines))]
-    return [] if result.estimate.posterior is None else [Section("Flaws found: none", (NONE_FOUND,))]
+    if result.estimate.posterior is None or is_unreplicated(result):
+        return []
+    return [Section("Flaws found: none", (NONE_FOUND,))]
 
 
 def check_sections(result: "Result") -> list[Section]:

@@ -211,3 +211,14 @@ def test_readouts_and_replicates_under_every_method(method, tmp_path):
         for ask in (lambda: each.effect("x", "a"), lambda: each.predict({"x": 0})):  # noqa: B023
             with pytest.raises(ValueError, match="'x' is a readout"):
                 ask()
+
+
+def test_what_single_rows_cannot_test_is_not_reported_as_none_found():
+    model = lcd.LinearSEM.random(40, rng=0)
+    knock_outs = [model.sample(1, clamped={name: -8.0}, rng=k + 1) for k, name in enumerate(model.variables)]
+    result = lcd.discover([model.sample(1, rng=0), *knock_outs], method="screen")
+    summary = result.summary()
+    assert "Pairs that share a hidden cause: none could be tested" in summary
+    assert "were looked for" not in summary
+    assert "nan" not in result.explain(*model.variables[:2])
+    assert set(result.perturbations["perturbation"]) == set(model.variables)

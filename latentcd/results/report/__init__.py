@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ...estimators.estimate import Status
 from ..gaps import describe_groups
 from ..plots.kinds import effects_worth_showing, main_picture, plot
 from ..prose import counted
-from ..screen_guides import is_large, is_screen
+from ..screen_guides import could_test, is_large, is_screen
 from ..screen_summary import beyond_edges, guide_sections, response_sections
 from ..strongest import strongest
 from ..summary import DOES_NOT_FIT, check_sections, design_section, flaw_sections, headlines
@@ -88,10 +87,7 @@ def as_html(result: "Result", title: str | None = None) -> str:
         grouped=grouped,
         totals=list(totals.itertuples()),
         all_totals=all_totals,
-        tested={
-            kind: any((getattr(block, kind).status == Status.NOT_DETECTED).any() for block in result.blocks)
-            for kind in ("edges", "confounders")
-        },
+        tested={kind: could_test(result, kind) for kind in ("edges", "confounders")},
         causes=[cause for cause in result.hidden_causes() if len(cause.variables) > 2] if small else [],
         advice=_advice(result, small),
     )
