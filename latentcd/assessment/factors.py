@@ -20,8 +20,8 @@ from ..estimators.estimate import Estimate, Status
 
 # Correlations are matched no more closely than this, so that exact input does not test the optimiser.
 LEAST_ERROR = 1e-5
-# The price of a parameter, or of a hidden cause, on the scale of chi-square.
-PRICE = 4.0
+# The price of a parameter, or of a hidden cause, on the scale of chi-square: what a test at 5% asks of one.
+PRICE = float(chdtri(1, 0.05))
 # A pair with a cause of its own pulls the fit toward it, so it is sought among this many of the worst.
 MOST_TRIED = 5
 

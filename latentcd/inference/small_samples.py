@@ -15,12 +15,12 @@ from scipy import sparse
 from ..arrays import Floats, Mask, compact
 from ..study.exogenous import ExogenousBasis, Role
 from .clusters import Clusters
-from .wald import ratio, satterthwaite
+from .wald import ratio, satterthwaite, t_critical
 
 # One noisy arm among hundreds hardly moves the estimated prior, so the prior may not outweigh a large arm.
 MOST_PRIOR_DF = 30
-# A robust variance under the classical one is raised by up to this many of its own standard errors.
-FLOOR_ERRORS = 2
+# A robust variance under the classical one is raised, but not past its own upper 95% confidence limit.
+FLOOR_ERRORS = float(t_critical(0.05, np.inf))
 # On one degree of freedom, two clusters' scores are equal and opposite, and say nothing of their spread.
 FEWEST_CLUSTER_DF = 2
 # Below this, the share of the clusters that a fit leaves for its residuals is rounding error.

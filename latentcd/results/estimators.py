@@ -1,15 +1,21 @@
-"""Which equations were not fitted by two-stage least squares, in words."""
+"""What a user must know of how the equations were estimated, in words."""
 
 from collections.abc import Sequence
 
-from ..estimators.estimate import Estimate
+from ..estimators.estimate import Estimate, Status
 from ..study.names import Name, listed
 
 TITLES = {"liml": "limited-information maximum likelihood (LIML)", "jive": "the jackknife estimator (JIVE)"}
+LOOP = (
+    "The order tests clearly show a loop, which method='paths' cannot estimate. The links that depend on it "
+    "are undetermined. Use method='auto' or 'iv'."
+)
 
 
 def estimator_notes(estimate: Estimate, variables: Sequence[Name]) -> list[str]:
     """A sentence for the summary, or none."""
+    if (estimate.edges.status == Status.LOOP).any():
+        return [LOOP]
     if not estimate.estimators:
         return []
     asked, effects = estimate.estimator, listed(variables[j] for j in estimate.estimators)

@@ -2,7 +2,7 @@
 
 Four families of small tests look at the responses to the interventions, the errors' variances, their
 correlations, and the spread of randomized targets. The overall test is the worst of them all, adjusted for
-their effective number (Šidák), with an equal share of the level for each family. An experiment's test is its
+their number (Šidák), with an equal share of the level for each family. An experiment's test is its
 own worst, adjusted alike. So the model fails just when some experiment does, and the verdict always has a
 place. None of the tests rests on the graph that was found, so they are the same for every method.
 """
@@ -87,11 +87,12 @@ def _families(
     if count > MOST_VARIABLES or count * instruments**3 > MOST_WORK:
         return [Replicates(exogenous)], Scope.REPLICATES
     reduced = reduced_equations(exogenous, constraints.allowed)
-    errors = Errors(exogenous, reduced)
-    responses = Responses(reduced, errors.correlation)
-    if len(study.blocks) > 1 and (study.ways is not None or study.lags):
+    responses = Responses(reduced)
+    if len(study.blocks) == 1:
+        return [responses], Scope.ALL
+    if study.ways is not None or study.lags:
         return [responses], Scope.DEPENDENT
     matrices = len(study.blocks) + (study.cluster_counts.sum() / 10 if study.n_clusters else 0)
-    if len(study.blocks) > 1 and matrices * count**2 > MOST_ENTRIES:
+    if matrices * count**2 > MOST_ENTRIES:
         return [responses], Scope.RESPONSES
-    return [responses, *errors.families(estimate.reach)], Scope.ALL
+    return [responses, *Errors(exogenous, reduced).families(estimate.reach)], Scope.ALL

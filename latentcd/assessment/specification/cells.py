@@ -10,8 +10,6 @@ from ...arrays import Floats, Mask
 from ...study.design import Design
 
 LEVEL = 0.05
-# Two normal statistics with correlation r pass a far threshold together with a chance of about r ** 8.
-OVERLAP_POWER = 8
 # Of two explanations whose chi-squares differ by less than is significant, neither is preferred.
 TIE = float(chdtri(1, LEVEL))
 
@@ -28,7 +26,7 @@ class Cell(NamedTuple):
 
 
 class Family(Protocol):
-    """Small tests of one kind. `count` is the number of independent tests that they amount to."""
+    """Small tests of one kind. `count` is their number, where two that must agree count as one."""
 
     @property
     def name(self) -> str: ...
@@ -59,15 +57,6 @@ class Listed:
 def is_passive(design: Design) -> Mask:
     """K: the experiments without an intervention, which take the blame only if no other can."""
     return np.asarray((design.free & ~design.pushed).all(1))
-
-
-def shares(correlation: Floats) -> Floats:
-    """How much of an independent test each of some correlated tests is.
-
-    >>> shares(np.array([[1.0, -1, 0], [-1, 1, 0], [0, 0, 1]])).tolist()
-    [0.5, 0.5, 1.0]
-    """
-    return 1 / np.maximum((correlation**OVERLAP_POWER).sum(-1), 1)
 
 
 def worst_cells(p_values: Floats, threshold: float, most: int = 10) -> list[tuple[int, int]]:

@@ -18,7 +18,7 @@ from scipy.special import chdtrc, chdtri
 from ...arrays import Floats, Ints, Mask
 from ...inference.wald import ratio
 from ...study.exogenous import ExogenousBasis
-from .cells import TIE, Cell, is_passive, shares, worst_cells
+from .cells import TIE, Cell, is_passive, worst_cells
 from .clipped import clipped_moments
 from .responses import Reduced
 
@@ -36,8 +36,7 @@ MOST_CURVATURE = 0.5
 class Alike:
     """Tests that each column of `values` (K x C, NaN where unseen) has one expectation in all experiments.
 
-    `variances` and `thirds` are their second and third cumulants. `weights` is each column's share of an
-    independent test.
+    `variances` and `thirds` are their second and third cumulants.
     """
 
     name: str
@@ -46,7 +45,6 @@ class Alike:
     thirds: Floats
     variable: Ints
     other: Ints
-    weights: Floats
     passive: Mask
 
     @property
@@ -55,13 +53,8 @@ class Alike:
 
     @property
     def count(self) -> float:
-        precision = np.where(self.seen, ratio(1, self.variances), 0)
         seen = self.seen.sum(0)
-        top = np.sort(ratio(precision, precision.sum(0)), axis=0)[-2:]
-        # Two experiments that outweigh the rest are in effect compared with each other, and so tested once.
-        overlap = np.sqrt(np.minimum(ratio(top.prod(0), (1 - top).prod(0)), 1))
-        twice = 2 - 2 * shares(np.stack([np.ones_like(overlap), overlap], axis=1))
-        return float(self.weights @ np.where(seen > 1, seen - twice, 0))
+        return float(seen[seen > 2].sum() + (seen == 2).sum())
 
     def cells(self, threshold: float) -> list[Cell]:
         active, limit = self.seen, chdtri(1, threshold)
@@ -128,10 +121,9 @@ class Errors:
 
     def families(self, upstream: Mask) -> list[Alike]:
         """The tests of the variances and the correlations. A pair is named by its variable further down."""
-        study, rho = self.exogenous.study, self.correlation
         if not (self.usable.sum(0) > 1).any():
             return []
-        mixing, count = self.mixing, len(rho)
+        mixing, count = self.mixing, len(self.mixing)
         plain, carried = np.full((2, len(self.usable), count, count), np.nan)
         bias, doubt = np.zeros(self.usable.shape), self._doubt()
         usable, doubt = self.usable & np.isfinite(doubt).all((1, 2)), np.nan_to_num(doubt)
@@ -144,8 +136,7 @@ class Errors:
         plain *= scales[:, :, None] * scales[:, None]
         moments = clipped_moments(self.exogenous, mixing, scales, plain)
 
-        each, weights = np.arange(count), shares(rho * usable.any(0))
-        passive = is_passive(study.design)
+        each, passive = np.arange(count), is_passive(self.exogenous.study.design)
         variances = Alike(
             "variance",
             np.where(usable, moments.squares, np.nan),
@@ -153,7 +144,6 @@ class Errors:
             moments.square_thirds,
             each,
             np.full(count, -1),
-            weights,
             passive,
         )
         j, i = np.tril_indices(count, -1)
@@ -165,7 +155,6 @@ class Errors:
             moments.fisher_thirds[:, j, i],
             j,
             i,
-            weights[j] * weights[i],
             passive,
         )
         return [variances, correlations]

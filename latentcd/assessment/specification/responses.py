@@ -21,7 +21,7 @@ from ...inference.sandwich import Sandwich, sandwiches
 from ...inference.wald import f_tail, ratio
 from ...study.exogenous import ExogenousBasis, Role
 from ..diagnostics import overidentification
-from .cells import TIE, Cell, is_passive, shares
+from .cells import TIE, Cell, is_passive
 
 # An experiment with less leverage than this on a restriction has no say in it.
 LEAST_LEVERAGE = 1e-3
@@ -90,11 +90,9 @@ class Responses:
 
     name = "response"
 
-    def __init__(self, reduced: dict[int, Reduced], correlation: Floats) -> None:
+    def __init__(self, reduced: dict[int, Reduced]) -> None:
         self.equations = [_Restrictions(part) for part in reduced.values() if part.spare.any()]
-        self.equations = [equation for equation in self.equations if equation.first]
-        at = [equation.effect for equation in self.equations]
-        self.count = float(shares(correlation[np.ix_(at, at)]) @ [e.count for e in self.equations])
+        self.count = float(sum(equation.count for equation in self.equations))
 
     def cells(self, threshold: float) -> list[Cell]:
         return [cell for equation in self.equations for cell in equation.cells(threshold)]
@@ -115,12 +113,9 @@ class _Restrictions:
         return self._test(self.space, np.flatnonzero(self.spare))
 
     @property
-    def count(self) -> float:
-        stacked = np.hstack([directions for _, directions in self.first])
-        sizes = np.array([directions.shape[1] for _, directions in self.first])
-        starts = np.cumsum(sizes) - sizes
-        common = np.add.reduceat(np.add.reduceat((stacked.T @ stacked) ** 2, starts, 0), starts, 1)
-        return float(shares(np.sqrt(common / np.sqrt(np.outer(sizes, sizes)))).sum())
+    def count(self) -> int:
+        # The experiments that share one restriction, as two knock-downs of a target do, make the same test.
+        return len({np.round(abs(directions), 6).tobytes() for _, directions in self.first})
 
     def cells(self, threshold: float) -> list[Cell]:
         space, tests, failed = self.space, self.first, []

@@ -21,10 +21,6 @@ from .selection import condition_on_order, edge_leverage, withhold_where_an_edge
 
 # Every manipulated graph keeps its N x N covariances, and N single interventions make N such graphs.
 MOST_VARIABLES = 300
-LOOP_NOTE = (
-    "The order tests clearly show a loop, which method='paths' cannot estimate. The links that depend on it "
-    "are undetermined. Use method='auto' or 'iv'."
-)
 
 
 def missing_pairs(design: Design, constraints: Constraints) -> Mask:
@@ -80,7 +76,6 @@ def fit(
         order.tests,
         slopes.observed,
         np.where(edges.tested | (edges.status == Status.TOO_FEW), slopes.sequence, -1),
-        notes=[LOOP_NOTE] if order.loops.any() else [],
         path_sums=sums,
     )
 
