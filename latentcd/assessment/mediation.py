@@ -36,7 +36,7 @@ def coefficient_error(fit: Fit, weights: Floats) -> Error:
     return [Term(equation.stage.exogenous, equation.residual, gradient)]
 
 
-def total_error(exogenous: ExogenousBasis, reach: Mask, j: int, i: int, total: float) -> Error | None:
+def slope_error(exogenous: ExogenousBasis, reach: Mask, j: int, i: int, total: float) -> Error | None:
     """The error of the `total` effect of i on j, if that is the slope where i alone was moved."""
     contrasts, between = Contrasts(exogenous), reach[j] & reach[:, i]
     between[[i, j]] = False
@@ -52,6 +52,25 @@ def total_error(exogenous: ExogenousBasis, reach: Mask, j: int, i: int, total: f
     squares = combination @ exogenous.residual_products(looks) @ combination
     variance = float(squares / max(exogenous.residual_df @ looks, 1))
     return [Term(exogenous, Residual(combination, 0 * contrast, looks, 0, variance), contrast / moved)]
+
+
+def path_error(fits: Mapping[int, Fit], count: int, j: int, i: int, total: float | None) -> Error | None:
+    """The same, if the `total` effect is the sum over the paths of the fitted edges among `count` variables.
+
+    With A = (I - B)⁻¹ and T its columns over their diagonal, the edge from m to l moves the effect by
+    ``(A[j, l] - T[j, i] A[i, l]) T[m, i]``.
+    """
+    structural = np.eye(count)
+    for row, fit in fits.items():
+        structural[row] = fit.equation.residual.combination
+    response = np.linalg.pinv(structural)
+    effects = response[:, i] / response[i, i]
+    if total is not None and not np.isclose(effects[j], total):
+        return None
+    carried = response[j] - effects[j] * response[i]
+    weights = {row: carried[row] * effects[fit.equation.causes] for row, fit in fits.items()}
+    used = [row for row in fits if not np.allclose(weights[row], 0)]
+    return [term for row in used for term in coefficient_error(fits[row], weights[row])] or None
 
 
 def covariance(fit: Fit, errors: Sequence[Error]) -> Floats:

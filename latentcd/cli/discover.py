@@ -1,6 +1,5 @@
 """`latentcd discover`: from files to findings."""
 
-import io
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from . import analyses
 from .options import GroupedHelp, fit_options, study_options
 from .output import check_folder, json_option, on_terminal, out_option, print_json, write_folder
 
@@ -20,12 +20,13 @@ TABLES = (
     "edges", "confounders", "undetermined", "checks", "total_only", "reliability", "total_effects", "tests",
     "targets", "links", "outliers", "responses", "perturbations",
 )  # fmt: skip
-FILES = ("report.html", "graph.png", *(f"{table}.csv" for table in TABLES), "result.json")
+FILES = ("report.html", "graph.png", *(f"{table}.csv" for table in TABLES), "result.json", *analyses.FILES)
 
 
 @click.command(cls=GroupedHelp, short_help="Find the direct effects and hidden causes in a study.")
 @study_options
 @fit_options
+@analyses.analysis_options
 @json_option
 @out_option("Write report.html, graph.png, the tables as CSV and result.json to this folder.")
 @click.option(
@@ -61,17 +62,19 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
     from ..results.screen_guides import is_large
     from ..results.storage import as_json as as_json_file
 
+    asked = {key: fitting.pop(key) for key in ("equation", "effect", "sensitivity")}
     if out is not None:
         check_folder(out, FILES, inputs=study.inputs)
     result = discovery.discover(study, progress=on_terminal(), **fitting)
     all_pairs = all_pairs or not is_large(result)
-    tables = _tables(result, all_pairs)
+    answers = analyses.Answers.of(result, **asked)
+    tables = _tables(result, all_pairs) | {name: table.copy for name, table in answers.tables.items()}
     if out is not None:
         writers: dict[str, Callable[[], Any]] = {
             "report.html": lambda: _report(result),
-            "graph.png": lambda: _picture(result),
+            "graph.png": lambda: analyses.picture(result),
         }
-        writers |= {f"{name}.csv": make for name, make in tables.items()}
+        writers |= {f"{name}.csv": make for name, make in tables.items()} | answers.further
         writers["result.json"] = lambda: as_json_file(result, all_pairs=all_pairs)
         shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
         write_folder(out, {name: write() for name, write in shown}, inputs=study.inputs)
@@ -82,7 +85,7 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
     if as_json:
         print_json({**_overview(result), **{name: make() for name, make in tables.items()}})
     else:
-        click.echo(result.summary())
+        click.echo("\n\n".join([result.summary(), *answers.text]))
 
 
 def _tables(result: "Result", all_pairs: bool) -> dict[str, Callable[[], Any]]:
@@ -123,12 +126,3 @@ def _report(result: "Result") -> str:
     from ..results.report import as_html
 
     return as_html(result)
-
-
-def _picture(result: "Result") -> bytes:
-    from matplotlib.figure import Figure
-
-    figure, picture = Figure(), io.BytesIO()
-    result.plot(ax=figure)
-    figure.savefig(picture, format="png", dpi=150)
-    return picture.getvalue()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from ..arrays import Mask
-from ..assessment.mediation import Error, coefficient_error, covariance, total_error
+from ..assessment.mediation import Error, coefficient_error, covariance, path_error, slope_error
 from ..designs.reasons import reason
 from ..estimators.estimate import Status
 from ..graphs.order import closure
@@ -115,7 +115,9 @@ def possible_paths(result: "Result") -> Mask:
 
 
 def error_of_total(book: Textbook, i: int, j: int) -> Error | None:
-    return total_error(book.exogenous, possible_paths(book.result), j, i, book.result.totals.estimate[j, i])
+    """The error of a total effect, by whichever of its two formulas gave the estimate."""
+    reach, total = possible_paths(book.result), book.result.totals.estimate[j, i]
+    return slope_error(book.exogenous, reach, j, i, total) or path_error(book.fits, len(reach), j, i, total)
 
 
 def _correlation(result: "Result", i: int, j: int) -> float:

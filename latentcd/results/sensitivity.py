@@ -11,7 +11,7 @@ from scipy.optimize import brentq, newton
 
 from ..arrays import Floats
 from ..assessment.exclusion import without_direct_effect
-from ..assessment.mediation import Correlated
+from ..assessment.mediation import Correlated, path_error
 from ..assessment.regressions import coordinates, instrument_columns
 from ..estimators import two_stage
 from ..estimators.two_stage.coefficients import edge_tests
@@ -137,9 +137,11 @@ def _correlated(book: Textbook, i: int, j: int, p: int, kind: EffectKind, values
         raise ValueError("`values` are correlations here, and must lie strictly between -1 and 1.")
     found, unit = find_effect(result, i, j, kind), result.setup.effect_unit(j, i)
     weights, rest = book.pick(j, i), error_of_total(book, i, j) if kind == "indirect" else []
+    if rest is None:  # A total effect that pools several estimates errs about as their sum over paths does.
+        rest = path_error(book.fits, len(names), j, i, None) or []
     curve = None
-    if kind != "total" and found.test != "none" and rest is not None:
-        curve = Correlated.of(book.fits, j, p, -weights if rest else weights, rest)
+    if kind != "total" and found.test != "none":
+        curve = Correlated.of(book.fits, j, p, -weights if kind == "indirect" else weights, rest)
     if curve is None or np.isclose(curve.loading, 0):
         raise ValueError(
             f"The {kind} effect of {names[i]!r} on {names[j]!r} does not rest on {names[p]!r} being "

@@ -14,6 +14,9 @@ from .dtypes import as_days, codes_in, is_date
 from .labels import Outlier, row_label
 from .names import Name, listed
 
+# From so many rows on, columns are picked one by one, which spares a copy of them all.
+LONG = 20_000
+
 
 class Term(NamedTuple):
     """A control or instrument in a block: a `column` itself, or the indicator of one of its levels."""
@@ -197,10 +200,12 @@ class Encoder:
 
     def _numbers(self, frame: pd.DataFrame, names: list[Name]) -> Floats:
         if frame.columns.tolist() != names:
+            if len(frame) > LONG:
+                return np.array([self._column(name, frame[name]) for name in names]).T
             frame = frame.iloc[:, frame.columns.get_indexer(pd.Index(names, tupleize_cols=False))]
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(frame.dtypes.tolist())):
             return frame.to_numpy(float)
-        return np.column_stack([self._column(name, column) for name, column in frame.items()])
+        return np.array([self._column(name, column) for name, column in frame.items()]).T
 
     def _column(self, name: Name, column: pd.Series) -> Floats:
         if name in self.columns.variables:

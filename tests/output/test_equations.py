@@ -115,6 +115,21 @@ def test_the_indirect_effect_is_the_product_of_the_two_slopes():
     assert result.effect("m", "y", "indirect").decision == "ruled out"
 
 
+@pytest.mark.parametrize("design", ["passive", "arms"])
+def test_mediation_is_the_same_however_the_treatment_is_declared(design):
+    table = trial().assign(t=lambda rows: 1.0 * (rows.t > 0))
+    wanted, knowledge = mediation(table), MEDIATION
+    study = [lcd.Experiment(arm, clamped="t") for _, arm in table.groupby("t")]
+    if design == "passive":
+        study = lcd.Experiment(table)
+        knowledge = lcd.Knowledge(tiers=list("tmy"), unconfounded=[("m", "y"), ("t", "y"), ("t", "m")])
+    result = lcd.discover(study, knowledge=knowledge, method="iv")
+    ours, theirs = (each.sensitivity("t", "y").table for each in (result, wanted))
+    np.testing.assert_allclose(
+        ours[["estimate", "std_error"]], theirs[["estimate", "std_error"]], rtol=0.03, atol=0.003
+    )
+
+
 def test_a_saved_result_gives_a_wider_set_and_no_table(tmp_path):
     result = mediation(trial())
     result.save(tmp_path / "saved.json")
