@@ -23,6 +23,8 @@ MOST_CHANCE = 1e-4
 FEWEST_ABOVE = 3
 # A value that this share of its column is near tells nothing.
 COMMON = 0.1
+# The share by which a total may be off, after rows were added or corrected.
+STALE = 0.1
 # Quantiles and chances come from so many of the latest rows, and sums from all.
 RECENT_ROWS = 5000
 # A row is judged by so many of its numbers.
@@ -73,7 +75,7 @@ class Above:
 
     @cached_property
     def statistics(self) -> tuple[Floats, Floats]:
-        """A row for each statistic; and how far each may be off, had it been computed before rounding."""
+        """A row for each statistic, the sum first; and how far each may be off, given the rounding."""
         n, sd, low, high = self.sums.powers[0], self.spread, self.sums.low, self.sums.high
         mean, shrink, slip = self.sums.mean, np.sqrt((n - 1) / n), self.unit / np.sqrt(n)
         places = np.outer([0.25, 0.5, 0.75], (~np.isnan(self.values)).sum(0) - 1)
@@ -103,6 +105,9 @@ class Above:
         are repeated ones in any other row: scores and counts are often at their extremes all together.
         """
         (hits, reach), filled, odd = self.hits(row), ~np.isnan(row), oddness < 1
+        if odd:  # its sums may be out of date
+            reach[0] = np.where(hits.any(0), reach[0], STALE * abs(self.statistics[0][0]))
+            hits[0] = abs(row - self.statistics[0][0]) <= reach[0]
         matched = hits.any(0)
         if not matched.any() or matched.sum() < filled.sum() * (0.5 if odd else 1):
             return None

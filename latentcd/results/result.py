@@ -370,18 +370,21 @@ class Result(GraphExports):
         self._check_prediction(do)
         return predict(self, do)
 
-    def to_semopy(self, *, undetermined: bool = True, standardised: bool = True) -> "semopy.Model":
+    def to_semopy(
+        self, *, undetermined: bool = True, standardised: bool = True, exogenous: bool = True
+    ) -> "semopy.Model":
         """The graph as an unfitted semopy model, with the names of `lavaan_names`.
 
         The variance of a noisy reading's noise is fixed. It is that for `standardised` data, on which semopy
-        works best, or else for the data's own units.
+        works best, or else for the data's own units. ``exogenous=False`` leaves out the controls and
+        instruments, for data that lack them.
         """
         from .semopy import to_semopy
 
         noise = self.extras.noise
         if standardised:
             noise = {name: 1 - self.reliability.iloc[self.position(name)] for name in noise}
-        return to_semopy(self, undetermined, noise)
+        return to_semopy(self, undetermined, noise, exogenous)
 
     def refit(self, data: "pd.DataFrame | Experiment", *, undetermined: bool = True) -> "Refit":
         """Fit the graph to passive `data` with semopy, for its estimates there and the fit indices.

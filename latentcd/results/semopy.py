@@ -62,7 +62,7 @@ class Refit:
 
 
 def to_semopy(
-    result: "Result", undetermined: bool, noise: Mapping[Name, float], exogenous: bool = True
+    result: "Result", undetermined: bool, noise: Mapping[Name, float], exogenous: bool
 ) -> "semopy.Model":
     """See `Result.to_semopy`."""
     try:

@@ -65,6 +65,11 @@ def test_a_heading_an_unknown_statistic_and_a_remark_go_too(tmp_path):
     np.testing.assert_allclose(read(tmp_path / "a.csv")[0], data)
 
 
+def test_a_total_that_is_out_of_date():
+    data = measurements().assign(case=[f"case {k}" for k in range(80)])
+    assert kept(pd.concat([data, data.iloc[:77, :3].agg(["sum"]).assign(case="All")])) == 80
+
+
 def test_a_row_number_may_count_on():
     data = measurements()
     assert kept(pd.concat([data, data.agg(["sum"])]).assign(number=range(81))) == 80

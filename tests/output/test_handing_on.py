@@ -86,6 +86,7 @@ def test_every_format_has_the_controls_and_the_instrument(result, tmp_path):
         assert all(f'"{a}" -> "{b}"' in text for a, b in assumed)
         assert '"z" -> "体重 kg"' not in text
     assert result.to_matrices().exogenous.loc["z"].tolist() == ["instrument", ""]
+    assert "age" not in result.to_semopy(exogenous=False).vars["observed"]
     result.save(tmp_path / "result.json")
     assert lcd.load(tmp_path / "result.json").to_lavaan() == result.to_lavaan()
 

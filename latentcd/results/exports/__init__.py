@@ -44,9 +44,12 @@ class GraphExports:
         """Text for dagitty, with ``<->`` for confounders."""
         return dot.to_dagitty(self, undetermined=undetermined)
 
-    def to_lavaan(self: Findings, *, undetermined: bool = True) -> str:
-        """Model text for lavaan, with ``~~`` for confounders and the names of `lavaan_names`."""
-        return lavaan.to_lavaan(self, undetermined=undetermined)
+    def to_lavaan(self: Findings, *, undetermined: bool = True, exogenous: bool = True) -> str:
+        """Model text for lavaan, with ``~~`` for confounders and the names of `lavaan_names`.
+
+        ``exogenous=False`` leaves out the controls and instruments, for data that lack them.
+        """
+        return lavaan.to_lavaan(self, undetermined=undetermined, exogenous=exogenous)
 
     def lavaan_names(self: Findings) -> dict[Name, str]:
         """What `to_lavaan` calls each column; pass it to ``DataFrame.rename(columns=...)``.
