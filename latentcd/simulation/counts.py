@@ -10,6 +10,7 @@ where :math:`m_g` sets the gene's mean, and :math:`u_g` is gamma noise with mean
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..study.names import Names, as_names
+from ..study.names import Name, Names, as_names
 from .model import LinearSEM
 from .random_model import signed
 
@@ -25,6 +26,8 @@ BASELINE = "non-targeting"
 # The counts in a cell of typical depth that come from genes outside the model.
 OTHER_COUNTS = 10_000
 READOUT_EFFECTS = (0.4, 0.9)
+# So many counts are drawn at a time.
+AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,30 +36,46 @@ class CountScreen:
 
     Attributes
     ----------
-    model
-        The system that the logarithms of the rates follow, readouts included.
-    counts
-        Cells x genes, in the order of ``model.variables``.
+    genes, counts
+        The genes, readouts last; and cells x genes, their counts.
     cells
         Each cell's ``target``, its ``guide``, and ``n_counts``, the size of its whole library.
     failed
         The guides that did nothing.
+    edges
+        The true ``cause, effect, coefficient`` among the log rates, with the edges into readouts.
+    system, spread
+        The log rates' system without the readouts, and the standard deviation of a readout's error.
     """
 
-    model: LinearSEM
+    genes: tuple[Name, ...]
     counts: sparse.csr_array
     cells: pd.DataFrame
     failed: tuple[str, ...]
+    edges: pd.DataFrame
+    system: LinearSEM
+    spread: float
+
+    @cached_property
+    def model(self) -> LinearSEM:
+        """The whole system, to score a result with. Its matrices have a row and a column for every gene."""
+        readouts = len(self.genes) - len(self.system.B)
+        return LinearSEM(
+            {(cause, effect): size for cause, effect, size in self.edges.itertuples(index=False)},
+            {(one, other): size for one, other, size, _ in self.system.confounders.itertuples(index=False)},
+            variances=[*self.system.omega.diagonal(), *[self.spread**2] * readouts],
+            variables=self.genes,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The columns of `cells`, then a column of counts for each gene."""
-        return self.cells.join(pd.DataFrame(self.counts.toarray(), columns=list(self.model.variables)))
+        return self.cells.join(pd.DataFrame(self.counts.toarray(), columns=list(self.genes)))
 
     def write_h5ad(self, path: str | os.PathLike[str]) -> None:
         """Write an AnnData file, with the sparse counts as ``X`` and `cells` as ``obs``."""
         import anndata
 
-        genes = pd.DataFrame(index=[str(name) for name in self.model.variables])
+        genes = pd.DataFrame(index=[str(name) for name in self.genes])
         anndata.AnnData(self.counts, self.cells.rename(index=str), genes).write_h5ad(Path(path))
 
     def __repr__(self) -> str:
@@ -122,30 +141,31 @@ def simulate_counts(
     labels = [(BASELINE, f"NTg{i + 1}") for i in range(baseline_guides)]
     labels += [(str(name), f"{name}g{i + 1}") for name in knocked for i in range(guides)]
     works = rng.random(len(labels) - baseline_guides) >= failing
-    truth = _with_readouts(model, readouts, spread, rng)
-    shifts = np.zeros((len(labels), len(truth.B)))
+    count, total = len(model.B), len(model.B) + readouts
+    shifts = np.zeros((len(labels), count))
     hit = np.repeat(np.array([model.index(name) for name in knocked], int), guides)
     shifts[np.arange(baseline_guides, len(labels)), hit] = np.log(knock_down) * works
+    changes = np.linalg.solve(np.eye(count) - model.B, shifts.T).T
+    system = LinearSEM.from_matrices(model.B, spread**2 * model.omega, variables=model.variables)
+    causes = rng.integers(count, size=readouts)
+    effects = signed(rng, READOUT_EFFECTS, readouts) * (np.arange(readouts) % 2 == 0)
+    variances = np.append(system.spread**2, (effects * system.spread[causes]) ** 2 + spread**2)
+    levels = rng.uniform(*np.log(means), total) - variances / 2
     guide = rng.permutation(np.repeat(np.arange(len(labels)), cells))
-    log_rates = truth.sample(len(guide), rng=rng).data.to_numpy() - truth.spread**2 / 2
-    log_rates += np.linalg.solve(np.eye(len(truth.B)) - truth.B, shifts.T).T[guide]
-    depths = rng.lognormal(0, depth, len(guide))
-    rates = np.exp(log_rates + rng.uniform(*np.log(means), len(truth.B))) * depths[:, None]
-    if overdispersion:
-        rates *= rng.gamma(1 / overdispersion, overdispersion, rates.shape)
-    counts = rng.poisson(rates).astype(np.int32)
+    depths, blocks = rng.lognormal(0, depth, len(guide)), []
+    for rows in np.array_split(np.arange(len(guide)), min(-(-len(guide) * total // AT_ONCE), len(guide))):
+        x = system.sample(len(rows), rng=rng).data.to_numpy() + changes[guide[rows]]
+        x = np.hstack([x, x[:, causes] * effects + rng.normal(0, spread, (len(rows), readouts))])
+        rates = np.exp(x + levels) * depths[rows, None]
+        if overdispersion:
+            rates *= rng.gamma(1 / overdispersion, overdispersion, rates.shape)
+        blocks.append(sparse.csr_array(rng.poisson(rates).astype(np.int32)))
     table = pd.DataFrame(labels, columns=["target", "guide"]).take(guide).reset_index(drop=True)
-    table["n_counts"] = counts.sum(1) + rng.poisson(OTHER_COUNTS * depths)
+    table["n_counts"] = np.concatenate([block.sum(1) for block in blocks]) + rng.poisson(
+        OTHER_COUNTS * depths
+    )
     failed = tuple(name for (_, name), ok in zip(labels[baseline_guides:], works, strict=True) if not ok)
-    return CountScreen(truth, sparse.csr_array(counts), table, failed)
-
-
-def _with_readouts(model: LinearSEM, readouts: int, spread: float, rng: np.random.Generator) -> LinearSEM:
-    """The system of the log rates: `model` with the readouts after its variables, and its errors scaled."""
-    count = len(model.B)
-    B, omega = np.pad(model.B, (0, readouts)), np.eye(count + readouts)
-    omega[:count, :count] = model.omega
-    caused = np.arange(count, count + readouts, 2)
-    B[caused, rng.integers(count, size=len(caused))] = signed(rng, READOUT_EFFECTS, len(caused))
-    names = [*model.variables, *(f"r{i + 1}" for i in range(readouts))]
-    return LinearSEM.from_matrices(B, spread**2 * omega, variables=names)
+    genes = (*model.variables, *(f"r{i + 1}" for i in range(readouts)))
+    into_readouts = [(genes[causes[j]], genes[count + j], effects[j]) for j in range(0, readouts, 2)]
+    edges = pd.DataFrame([*model.edges.itertuples(index=False), *into_readouts], columns=model.edges.columns)
+    return CountScreen(genes, sparse.vstack(blocks), table, failed, edges, system, spread)
