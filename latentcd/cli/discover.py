@@ -60,7 +60,6 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
 
     from .. import discovery
     from ..results.screen_guides import is_large
-    from ..results.storage import as_json as as_json_file
 
     asked = {key: fitting.pop(key) for key in ("equation", "effect", "sensitivity")}
     if out is not None:
@@ -68,14 +67,9 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
     result = discovery.discover(study, progress=on_terminal(), **fitting)
     all_pairs = all_pairs or not is_large(result)
     answers = analyses.Answers.of(result, **asked)
-    tables = _tables(result, all_pairs) | {name: table.copy for name, table in answers.tables.items()}
+    tables = table_makers(result, all_pairs) | {name: table.copy for name, table in answers.tables.items()}
     if out is not None:
-        writers: dict[str, Callable[[], Any]] = {
-            "report.html": lambda: _report(result),
-            "graph.png": lambda: analyses.picture(result),
-        }
-        writers |= {f"{name}.csv": make for name, make in tables.items()} | answers.further
-        writers["result.json"] = lambda: as_json_file(result, all_pairs=all_pairs)
+        writers = file_makers(result, tables, all_pairs) | answers.further
         shown = tqdm(writers.items(), desc="Writing", disable=not on_terminal(), leave=False)
         write_folder(out, {name: write() for name, write in shown}, inputs=study.inputs)
     if not all_pairs and (out or as_json):
@@ -88,7 +82,21 @@ def discover(study: "LoadedStudy", as_json: bool, out: Path | None, all_pairs: b
         click.echo("\n\n".join([result.summary(), *answers.text]))
 
 
-def _tables(result: "Result", all_pairs: bool) -> dict[str, Callable[[], Any]]:
+def file_makers(
+    result: "Result", tables: dict[str, Callable[[], Any]], all_pairs: bool
+) -> dict[str, Callable[[], Any]]:
+    """How to make each file of ``--out``."""
+    from ..results.storage import as_json
+
+    return {
+        "report.html": lambda: _report(result),
+        "graph.png": lambda: analyses.picture(result),
+        **{f"{name}.csv": make for name, make in tables.items()},
+        "result.json": lambda: as_json(result, all_pairs=all_pairs),
+    }
+
+
+def table_makers(result: "Result", all_pairs: bool) -> dict[str, Callable[[], Any]]:
     """How to make each table that this result has. Without `all_pairs`, none has a row for every pair."""
     makers = {name: partial(getattr, result, name) for name in TABLES}
     tables: dict[str, Callable[[], Any]] = {**makers, "reliability": result.reliability.reset_index}
