@@ -33,7 +33,7 @@ from .wald import f_critical, f_tail, ratio, t_critical
 Intervals = tuple[tuple[float, float], ...]
 WHOLE_LINE: Intervals = ((-np.inf, np.inf),)
 # The critical value is a fixed point, sought to this relative change in κ.
-TOLERANCE = 1e-6
+TOLERANCE = 1e-4
 MOST_STEPS = 100
 # So many of the coefficients that are tested together get the exact conditional law.
 MOST_EXACT = 16

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..assessment.specification import Scope, Specification
 from ..assessment.specification.cells import LEVEL
-from ..assessment.specification.errors import FEWEST_CLUSTERS, FEWEST_ROWS
+from ..assessment.specification.errors import FEWEST_ROWS
 from ..estimators.estimate import Check
 from ..study.moments import Study
 from ..study.names import listed
@@ -43,7 +43,7 @@ LIMITS = {
 }
 NOTHING_SPARE = (
     "The design leaves nothing over to test: that takes a second intervention on some variable, or two "
-    f"experiments with {FEWEST_ROWS} residual degrees of freedom each (and {FEWEST_CLUSTERS} clusters, if "
+    f"experiments with {FEWEST_ROWS} residual degrees of freedom each (and three clusters, if "
     "clustered) whose targets clearly moved and that lack few cells."
 )
 TOO_FEW_WHOLE = "The experiments that record every variable leave nothing over to test."

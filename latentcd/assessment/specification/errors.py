@@ -16,16 +16,15 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from ...arrays import Floats, Ints, Mask
+from ...inference.small_samples import FEWEST_CLUSTER_DF
 from ...inference.wald import ratio
 from ...study.exogenous import ExogenousBasis
 from .cells import TIE, Cell, is_passive, worst_cells
 from .clipped import clipped_moments
 from .responses import Reduced
 
-# An experiment with fewer residual degrees of freedom or clusters than this says too little of its
-# covariance.
+# An experiment with fewer residual degrees of freedom than this says too little of its covariance.
 FEWEST_ROWS = 15
-FEWEST_CLUSTERS = 5
 # Missing cells add to the variance of the rows that are clipped. In standard units, this much goes unnoticed.
 MOST_BLUR = 0.02
 # The delta method holds while the square of an equation's error is at most this share of the sampling error.
@@ -109,7 +108,7 @@ class Errors:
         enough = exogenous.residual_df >= FEWEST_ROWS
         enough &= [block.gaps is None or block.gaps.blur.max() < MOST_BLUR for block in study.blocks]
         if study.n_clusters:
-            enough &= study.cluster_counts >= FEWEST_CLUSTERS
+            enough &= study.cluster_counts > FEWEST_CLUSTER_DF
         self.usable = study.design.free & whole & enough[:, None]
         self.pooled = np.nan_to_num(exogenous.covariance(self.structural)[0])
         self.spread = np.sqrt(np.maximum(np.diag(self.pooled), 0))
