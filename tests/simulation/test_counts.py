@@ -29,3 +29,11 @@ def test_readouts_are_effects_only():
     truth = simulate_counts(MODEL, readouts=6, cells=1, rng=0).model
     assert truth.edges["effect"].sort_values().tolist() == ["b", "r1", "r3", "r5"]
     assert set(truth.edges["cause"]) <= {"a", "b"}
+
+
+def test_a_screen_with_readouts_can_be_scored(tmp_path):
+    screen = simulate_counts(MODEL, readouts=6, means=(3, 30), rng=0)
+    screen.write_h5ad(tmp_path / "a.h5ad")
+    design = {"condition": "target", "baseline": "non-targeting", "kind": "shifted", "guide": "guide"}
+    study = lcd.read_study(tmp_path / "a.h5ad", library_size="n_counts", readouts=screen.genes[2:], **design)
+    assert screen.model.score(lcd.discover(study, method="screen")).edges.correct == 4
