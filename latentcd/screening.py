@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from .estimators.choice import MOST_VARIABLES, is_short_screen, screen_obstacle
+from .estimators.estimate import Estimate
 from .estimators.screen import estimator, unreplicated
 from .estimators.screen.findings import Responses
-from .estimators.screen.responses import reduced_form, responses
+from .estimators.screen.responses import against_baselines, responses
 from .results.result import Result
 from .results.screen import screen_result
 from .results.setup import Setup
@@ -134,9 +135,10 @@ def fit_screen(declared: Declared, roles: Roles, given: LoadedStudy, alpha: floa
     return screen_result(setup, screen, fit, apart, given.inputs)
 
 
-def find_responses(declared: Declared, setup: Setup) -> Responses | None:
+def find_responses(declared: Declared, setup: Setup, estimate: Estimate) -> Responses | None:
     """What each perturbation changed, for a study that another method fitted. It reads the rows again."""
-    if not declared.design.treated.any() or _lacks_rows(declared):
+    treated = declared.design.treated
+    if not treated.any() or treated.all() or _lacks_rows(declared):
         return None
     try:
         screen, _ = reduce_screen(declared, perturbations=setup.perturbations)
@@ -144,6 +146,7 @@ def find_responses(declared: Declared, setup: Setup) -> Responses | None:
         return None
     if screen.df < FEWEST_DF:
         return None
-    found = responses(reduced_form(screen), setup.alpha)
+    batch = estimate.posterior.flaws.batch if estimate.posterior else 0.0
+    found = responses(against_baselines(screen, batch**2), setup.alpha)
     unit = (screen.scale / setup.scale)[found.variable]
     return replace(found, estimate=found.estimate * unit, std_error=found.std_error * unit)

@@ -54,12 +54,12 @@ class Details:
     estimate: Estimate
     alpha: float
     joint: JointFit | None = None
-    find_responses: Callable[[], Responses | None] | None = None
+    find_responses: Callable[[Estimate], Responses | None] | None = None
     readouts = None
 
     @cached_property
     def responses(self) -> Responses | None:
-        return self.find_responses() if self.find_responses else None
+        return self.find_responses(self.estimate) if self.find_responses else None
 
     all_pairs = True
 

@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
 
 
 class Between:
-    """The state of the fit. It starts with no edges, and with offsets as large as they could be.
+    """The state of the fit. It starts with no edges, and by default with offsets as large as they could be.
 
     Attributes
     ----------
@@ -76,7 +76,7 @@ class Between:
         M: the prior probability of a hit in each contrast.
     """
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, batch: Floats | None = None) -> None:
         self.screen, self.changes = screen, np.ascontiguousarray(screen.changes.T, np.float32)
         (count, contrasts), causes = self.changes.shape, screen.n_causes
         self.is_mean = (np.arange(contrasts) < screen.n_experiments).astype(np.float32)
@@ -96,10 +96,12 @@ class Between:
         self.levels: Floats = np.zeros((count, 1), np.float32)
         self.scores: Floats = np.zeros((0, contrasts), np.float32)
         self.instruments: Floats = np.zeros((causes, contrasts), np.float32)
-        compared = self.free * self.is_mean
-        cells = np.maximum(compared.sum(1), 1)
-        spread = np.pi / 2 * (np.vecdot(compared, abs(self.changes)) / cells) ** 2
-        self.batch = np.maximum(spread - np.vecdot(compared, self.sampling) / cells, 0)
+        if batch is None:
+            compared = self.free * self.is_mean
+            cells = np.maximum(compared.sum(1), 1)
+            spread = np.pi / 2 * (np.vecdot(compared, abs(self.changes)) / cells) ** 2
+            batch = np.maximum(spread - np.vecdot(compared, self.sampling) / cells, 0)
+        self.batch = batch
         self.errors, self.slopes = np.ones(count, np.float32), 0.0
         self.has_batch = self.has_slopes = False
         self.hit_rates: Floats = np.full(contrasts, 1 / count, np.float32)
@@ -248,11 +250,11 @@ class Between:
         left = shared + (self.clean * self.residuals)[:, means]
         left -= (left @ precision / precision.sum())[:, None]
         loadings, scores = leading_factors(left / unit)
-        with_hits = (loadings.T @ ((shared + (self.free * self.residuals)[:, means]) / unit))[:, treated]
-        squares = (with_hits - np.median(with_hits, 1, keepdims=True)) ** 2
+        anchor = precision * (1 if treated.all() else ~treated)
+        with_hits = (loadings / np.sqrt(sizes)).T @ (shared + (self.free * self.residuals)[:, means])
+        squares = (with_hits - (with_hits @ anchor / anchor.sum())[:, None])[:, treated] ** 2
         common = np.median(squares, 1) / MEDIAN_SQUARE > squares.mean(1) / 2
         scores = scores[:, is_broad(loadings) & common].T / np.sqrt(precision)
-        anchor = precision * (~treated if not treated.all() else 1)
         scores -= (scores @ anchor / anchor.sum())[:, None]
         self.scores = np.zeros((len(scores), len(self.is_mean)), np.float32)
         self.scores[:, means] = scores / np.sqrt((scores**2).mean(1, keepdims=True))

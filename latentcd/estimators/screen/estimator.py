@@ -31,7 +31,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     linked = 1 - (1 - pairs.linked) * (1 - found.chance) * (1 - backward)
     edges, confounders = _with_open_links(edges, confounders, found, pairs, alpha)
 
-    reduced = reduced_form(screen, found.between.scores)
+    reduced = reduced_form(found.between)
     totals = _totals(total_effects(reduced, found.between, edges.found, alpha), screen, alpha)
     targets = [*_named_targets(found.between, alpha), *_hits(found, alpha)]
     # One cause that nothing moved could lie between any two others.

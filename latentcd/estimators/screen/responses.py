@@ -15,7 +15,7 @@ from ...study.screen import Screen
 from .between import FLAT, Between
 from .findings import Responses
 
-STEPS = 5
+STEPS = 3
 
 
 class Totals(NamedTuple):
@@ -29,17 +29,22 @@ class Totals(NamedTuple):
     moved: Mask
 
 
-def reduced_form(screen: Screen, scores: Floats | None = None) -> Between:
-    """The fit with no edges. The `scores` of the shared responses are estimated unless they are given."""
-    state = Between(screen)
+def reduced_form(structural: Between) -> Between:
+    """The fit with no edges, which keeps the shared responses and starts from the offsets of `structural`."""
+    state = Between(structural.screen, structural.batch)
+    state.scores = structural.scores
     none, everything = np.zeros(state.coefficients.shape, bool), np.arange(len(state.changes))
-    for step in range(STEPS):
-        if scores is not None:
-            state.scores = scores
-        elif step:
-            state.update_shared_responses()
+    for _ in range(STEPS):
         state.fit(none, everything)
         state.update_dispersion(none)
+    return state
+
+
+def against_baselines(screen: Screen, batch: float) -> Between:
+    """The plain differences from the baselines, for a study whose offsets have this known variance."""
+    state = Between(screen, np.full(len(screen.scale), batch, np.float32))
+    state.clean = state.free * state.baseline
+    state.residuals -= (np.vecdot(state.weights, state.changes) * state.level_variance)[:, None]
     return state
 
 
