@@ -26,8 +26,8 @@ from .names import listed
 from .passes import add_each, fold
 
 
-class NothingLeft(ValueError):
-    """The absorbed effects would leave an experiment no rows to measure its errors by."""
+class CannotAbsorb(ValueError):
+    """Absorbed effects would leave nothing to measure an error by, though indicators may."""
 
 
 class _Fit(NamedTuple):
@@ -92,6 +92,12 @@ class Absorption:
             if members is baseline:
                 origin = start[:width]
             elif design.compared[members[0]]:
+                if costs[baseline[0]].nested:
+                    raise CannotAbsorb(
+                        f"The clusters hold whole levels of {listed(self.names)}, and with so many levels "
+                        f"that hides the error of comparing {encoders[members[0]].where} with the baseline. "
+                        "Leave out the control, and keep the clusters."
+                    )
                 both = self._fit(baseline + members, width)
                 own, efficiency = both.gaps[len(baseline) :], both.efficiency[len(baseline) :]
                 gaps[:, :width] = origin + own - (start + fit.gaps)[:, :width]
@@ -102,10 +108,14 @@ class Absorption:
                 encoders[k] = replace(encoders[k], effects=dict(zip(self.names, effects, strict=True)))
                 costs[k] = spent[at]._replace(efficiency=float(efficiency[at]))
             if sum(self.blocks[k].n - 1 - costs[k].absorbed for k in members) < len(encoders[k].own) + 1:
-                raise NothingLeft(
+                raise CannotAbsorb(
                     f"The effects of {listed(self.names)} take up all the rows of {encoders[k].where}, which "
                     "needs several rows to a level. Group the levels, or leave such a control out."
                 )
+        # A comparison loses information on both of its sides.
+        treated = [cost.efficiency for cost, chosen in zip(costs, design.treated, strict=True) if chosen]
+        for k in np.flatnonzero(design.compared & ~design.treated).tolist():
+            costs[k] = costs[k]._replace(efficiency=float(np.mean(treated)))
         return encoders, costs
 
     def _average(self, members: list[int], values: Any) -> Floats:

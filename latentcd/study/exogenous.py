@@ -31,13 +31,14 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Basis:
-    """One experiment's basis: the constant, then the combinations `mix` of its centred columns.
+    """One experiment's basis: a constant of this `height`, then combinations `mix` of its centred columns.
 
     `coordinates` has a row per basis column and a column per variable and control. Column l of `instruments`
     holds the coordinates, on the `SET` columns, of the l-th column that was set.
     """
 
     weight: float
+    height: float
     mix: Floats
     roles: Ints
     coordinates: Floats
@@ -72,7 +73,9 @@ class Basis:
                 roles += [role] * int(real.sum())
         mean = np.sqrt(block.weight * block.fixed.efficiency) * block.mean[:width]
         coordinates = np.vstack([mean, seen[:, :width]])
-        return cls(block.weight, mix, np.array(roles), coordinates, instruments)
+        # In a cluster that holds whole levels, the constant's scores are those of what the levels leave.
+        height = (block.weight * (block.fixed.efficiency if block.fixed.nested else 1)) ** -0.5
+        return cls(block.weight, height, mix, np.array(roles), coordinates, instruments)
 
     @cached_property
     def _mixed(self) -> slice:
@@ -82,7 +85,7 @@ class Basis:
     def columns(self, rows: Rows) -> Floats:
         """The value of each basis column in each row."""
         values = np.empty((len(rows.root), len(self.roles)), order="F")
-        values[:, 0] = rows.root / np.sqrt(self.weight)
+        values[:, 0] = rows.root * self.height
         np.matmul(self.mix[self._mixed].T, rows.values[:, self._mixed].T, out=values.T[1:])
         return values
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from . import checks
-from .absorption import Absorption, NothingLeft, indicator_costs
+from .absorption import Absorption, CannotAbsorb, indicator_costs
 from .design import Design
 from .encoding import Encoder
 from .experiment import Summary
@@ -55,39 +55,34 @@ class Moments:
 
 def read_moments(tables: Sequence[Any], encoders: Sequence[Encoder], design: Design, chosen: bool) -> Moments:
     """Read the tables. Unless the variables were `chosen` by name, one that numbers the rows is refused."""
-    columns, singletons, absorb, tally = encoders[0].columns, 0, False, None
+    columns, singletons, absorb, tally, plain = encoders[0].columns, 0, False, None, encoders
     if columns.categorical or columns.dependence.columns:
-        tables = [_with_categories(table, encoder) for table, encoder in zip(tables, encoders, strict=True)]
-        every = tally = Tally.of(tables, encoders)
+        tables = list(map(_with_categories, tables, encoders))
+        every = Tally.of(tables, encoders)
         alone = len(tables) == 1 and isinstance(tables[0], pd.DataFrame) and not encoders[0].partial
-        few = FEW_LEVELS_ALONE if alone else FEW_LEVELS
-        absorb = sum(len(tally.levels[name]) for name in columns.factors) > few
-        if absorb or len(tables) == 1:
-            tally = tally.without_singletons(columns.factors)
-            singletons = int(every.rows.sum() - tally.rows.sum())
-        plain, encoders = encoders, with_levels(encoders, tally, absorb)
-    moments = first = _read(tables, encoders, design, absorb)
-    lost_rows(encoders, first.partials)
+        n_levels = sum(len(every.levels[name]) for name in columns.factors)
+        absorb = n_levels > (FEW_LEVELS_ALONE if alone else FEW_LEVELS)
+        tally = every.without_singletons(columns.factors) if absorb or len(tables) == 1 else every
+        encoders, singletons = with_levels(plain, tally, absorb), int(every.rows.sum() - tally.rows.sum())
+    moments = _read(tables, encoders, design, absorb)
+    before, costs = moments.blocks, None
+    lost_rows(encoders, moments.partials)
     if not chosen and columns.weights is None:
-        checks.check_row_numbers(first.blocks, columns.variables, design)
-    costs = None
+        checks.check_row_numbers(before, columns.variables, design)
     if tally and absorb:
+        del moments  # Its rows are as large as the table.
         try:
-            encoders, costs = Absorption(tables, encoders, first.blocks, tally, design).apply()
-        except NothingLeft:
-            if len(tables) == 1 or sum(len(tally.levels[name]) for name in columns.factors) > MOST_INDICATORS:
+            encoders, costs = Absorption(tables, encoders, before, tally, design).apply()
+        except CannotAbsorb:
+            if len(tables) == 1 or n_levels > MOST_INDICATORS:
                 raise
             encoders, absorb = with_levels(plain, tally, False), False
-        first = replace(first, partials=[replace(part, rows=None) for part in first.partials])
-        del moments  # Its rows are as large as the table.
         moments = _read(tables, encoders, design, absorb)
     if tally and not absorb and columns.factors and columns.dependence.clusters:
         costs = indicator_costs(tally, encoders)
     blocks = _charged(moments, costs).blocks
     checks.check_rows(blocks, encoders[0].width)
-    kept, notes = without_redundant(
-        encoders, blocks, moments.scatter, first.blocks if absorb else None, design
-    )
+    kept, notes = without_redundant(encoders, blocks, moments.scatter, before if absorb else None, design)
     if notes:
         moments = _read(tables, kept, design, absorb)
     if not absorb and (single := [name for name in columns.factors if len(kept[0].levels[name]) == 1]):

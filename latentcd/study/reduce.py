@@ -1,6 +1,5 @@
 """From experiments to a checked `Study`: roles, usable rows, moments and common units."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,16 +22,17 @@ from .moments import CovType, Study
 from .names import Name, Names, listed
 from .outliers import find_outliers
 from .reading import lost_rows, read_moments
+from .redundant import MOST_NAMED
 from .repeats import check_repeats
 from .stored_types import telling_rows
-from .units import Reading, standardise
+from .units import standardise
 
 Incomplete = Literal["drop", "keep"]
 
 
 @dataclass(frozen=True, eq=False)
 class Reduced:
-    """A study with its names. `costs` counts the rows left out that lack each column.
+    """A study with its names.
 
     `notes` are sentences for the summary on what could not be used. `identities` lists, in words, each set
     of columns that is tied by an exact linear equation.
@@ -40,8 +40,6 @@ class Reduced:
 
     study: Study
     labels: Labels
-    costs: Counter[Name]
-    reading: Reading
     tables: Sequence[Any]
     notes: tuple[str, ...] = ()
     identities: tuple[str, ...] = ()
@@ -55,9 +53,9 @@ class Reduced:
 
         Absorbed effects spread a wrong cell over the rows of its level, so there is then no search.
         """
-        if self.reading.encoders[0].effects:
+        if (reading := self.study.reading) is None or reading.encoders[0].effects:
             return []
-        return find_outliers(self.exogenous, self.reading, self.tables, self.labels.variables)
+        return find_outliers(self.exogenous, reading, self.tables, self.labels.variables)
 
 
 @dataclass(frozen=True)
@@ -152,7 +150,7 @@ class Declared:
         design = replace(
             self.design, instruments=tuple(map(Encoder.targets, encoders, self.design.instruments))
         )
-        study, reading = standardise(read.tables, encoders, partials, completions, read.scatter, design)
+        study = standardise(read, design)
         columns, names = encoders[0].columns, encoders[0].names()
         identities = identities and bool(design.pushed.any() and design.free.all())
         tied = checks.check_columns(study, names, where, identities)
@@ -183,9 +181,11 @@ class Declared:
                 f"Dates enter as a linear trend: {listed(dates)}. For an effect of each date, declare the "
                 "column as categorical."
             )
-        return Reduced(
-            study, labels, lost_rows(encoders, partials), reading, read.tables, tuple(notes), tuple(tied)
-        )
+        if ranked := lost_rows(encoders, partials).most_common():
+            shown = ", ".join(f"{name!r} ({rows:,})" for name, rows in ranked[:MOST_NAMED])
+            more = f" and {len(ranked) - MOST_NAMED:,} more" * (len(ranked) > MOST_NAMED)
+            notes.append(f"Rows left out, by the column that they lack: {shown}{more}.")
+        return Reduced(study, labels, read.tables, tuple(notes), tuple(tied))
 
 
 def reduce_study(

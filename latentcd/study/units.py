@@ -16,8 +16,9 @@ from .experiment import Summary
 from .missing import Completion
 from .moments import Rows, Study, Summand
 from .names import Name
-from .partial import Partial, centre
+from .partial import centre
 from .passes import add_each, fold
+from .reading import Moments
 
 
 @dataclass(frozen=True)
@@ -67,17 +68,10 @@ class RowPass:
         return totals
 
 
-def standardise(
-    tables: Sequence[Any],
-    encoders: Sequence[Encoder],
-    partials: Sequence[Partial],
-    completions: Mapping[int, Completion],
-    scatter: Floats,
-    design: Design,
-) -> tuple[Study, Reading]:
+def standardise(read: Moments, design: Design) -> Study:
     """Put all blocks in common units, in which the weights average 1. Kept rows are rescaled in place."""
-    columns, count, width = encoders[0].columns, design.n_variables, len(scatter)
-    raw = [part.block for part in partials]
+    tables, encoders, completions, scatter = read.tables, read.encoders, read.completions, read.scatter
+    columns, count, width, raw = encoders[0].columns, design.n_variables, len(scatter), read.blocks
     mass = np.array([block.weight for block in raw])
     unit_weight = mass.sum() / sum(block.n for block in raw)
     means = np.array([block.mean[:width] for block in raw])[design.has_means]
@@ -89,7 +83,7 @@ def standardise(
     scale[scale == 0] = 1
 
     blocks, all_units, kept = [], [], {}
-    for k, (part, block) in enumerate(zip(partials, raw, strict=True)):
+    for k, (part, block) in enumerate(zip(read.partials, raw, strict=True)):
         own = np.sqrt(block.squares()[width:] / block.weight) if len(block.mean) > width else np.zeros(0)
         units = np.concatenate([scale, np.where(own > 0, own, 1)])
         factor = 1 / (units * np.sqrt(unit_weight))
@@ -111,7 +105,7 @@ def standardise(
     kept |= {k: reading.rows(k, tables[k]) for k in completions if isinstance(tables[k], pd.DataFrame)}
     has_rows = np.array([not isinstance(table, Summary) for table in tables])
     cells = encoders[0].cells
-    study = Study(
+    return Study(
         design=design,
         blocks=blocks,
         n_controls=width - count,
@@ -127,4 +121,3 @@ def standardise(
         ways=cells.ways if cells else None,
         lags=columns.dependence.lags_for(len(cells or ())),
     )
-    return study, reading

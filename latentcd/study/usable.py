@@ -15,10 +15,10 @@ from .names import listed
 from .outliers import has_far_cell
 from .patterns import TooIncomplete
 from .reduce import Declared, Incomplete, Reduced
+from .redundant import MOST_NAMED
 
 # A second search finds what the first one's outliers hid: smaller ones, and others in the same rows.
 SEARCHES = 2
-MOST_NAMED = 3
 
 
 class Usable:
@@ -32,7 +32,7 @@ class Usable:
     def for_instruments(self) -> Reduced:
         """The complete rows, for ``iv`` and ``paths``."""
         reduced = self._complete_rows or self.declared.reduce("drop", identities=True)
-        notes = [*reduced.notes, *_cost_notes(reduced)]
+        notes = list(reduced.notes)
         if unused := list(compress(reduced.labels.experiments, self.declared.design.unknown)):
             notes.append(
                 "Only method='joint' uses experiments with unknown targets, so nothing here rests on "
@@ -65,7 +65,7 @@ class Usable:
                 named = "; ".join(map(reduced.labels.describe, found[:MOST_NAMED]))
                 notes.append(f"Gross outliers, such as {named}, had to be kept. Without them: {refusal}")
                 break
-        return replace(reduced, notes=(*reduced.notes, *notes, *_cost_notes(reduced)))
+        return replace(reduced, notes=(*notes, *reduced.notes))
 
     def after_likelihood(self, reason: str) -> Reduced:
         """`for_instruments`, where a refusal also gives the `reason` why the likelihood was no way out."""
@@ -93,11 +93,3 @@ class Usable:
             return None
         pairs = zip(cleaned.labels.experiments, reduced.labels.experiments, strict=True)
         return cleaned if all(a.instruments == b.instruments for a, b in pairs) else None
-
-
-def _cost_notes(reduced: Reduced) -> list[str]:
-    """A sentence on the columns whose missing values cost the most rows, if any did."""
-    ranked = reduced.costs.most_common()
-    shown = ", ".join(f"{name!r} ({rows:,})" for name, rows in ranked[:MOST_NAMED])
-    more = f" and {len(ranked) - MOST_NAMED:,} more" if len(ranked) > MOST_NAMED else ""
-    return [f"Rows left out, by the column that they lack: {shown}{more}."] if ranked else []

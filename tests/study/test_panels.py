@@ -141,13 +141,27 @@ def test_donors_that_are_unequally_shared_are_absorbed_under_every_method(method
     assert result.confounders.empty
 
 
-def test_a_shift_with_absorbed_effects_is_the_fit_with_indicators(monkeypatch):
+@pytest.mark.parametrize("errors", [{"cov_type": "classical"}, {"cluster": "firm"}])
+def test_a_shift_with_absorbed_effects_is_the_fit_with_indicators(monkeypatch, errors):
     table = panel(n=900, firms=150).assign(z=lambda t: 1.0 * (t.z > 0))
     arms = [lcd.Experiment(table[table.z == 0]), lcd.Experiment(table[table.z == 1], shifted="x")]
-    options = {"controls": "firm", "method": "iv", "cov_type": "classical"}
+    options = {"controls": "firm", "method": "iv", **errors}
     monkeypatch.setattr(reading, "FEW_LEVELS", 0)
     wanted = fit(table, **options)
     assert numbers(lcd.discover(arms, ["x", "y"], **options)) == pytest.approx(numbers(wanted), rel=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "cluster"), [(1, None), (3, "firm")])
+def test_a_clamp_takes_indicators_where_absorbing_would_hide_its_error(monkeypatch, rows, cluster):
+    table = panel(n=40 * rows).assign(firm=pd.Categorical(np.arange(40 * rows) % 40))
+    arms = [lcd.Experiment(table), lcd.Experiment(table.assign(x=9.0, y=table.w), clamped="x")]
+    options = {"controls": "firm", "method": "iv", "cluster": cluster}
+    wanted = numbers(lcd.discover(arms, ["x", "y"], **options))
+    monkeypatch.setattr(reading, "FEW_LEVELS", 0)
+    assert numbers(lcd.discover(arms, ["x", "y"], **options)) == wanted
+    monkeypatch.setattr(reading, "MOST_INDICATORS", 10)
+    with pytest.raises(ValueError, match=r"'firm'.*[Ll]eave"):
+        lcd.discover(arms, ["x", "y"], **options)
 
 
 def test_absorbed_levels_that_hold_one_experiment_each_are_refused():
