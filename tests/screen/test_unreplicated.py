@@ -120,7 +120,7 @@ def test_a_failed_knock_out_is_ranked_but_undetermined():
     assert [target.variable for target in found.estimate.posterior.targets if not target.found] == [1]
     # The effect of 0 on 2 passes through 1, which the study cannot show.
     assert (edges.status[2, 0], edges.blame[2, 0]) == (Status.MEDIATOR, 1)
-    assert edges.found[1, 0]
+    assert edges.found[3, 2]
 
 
 def test_no_confounder_is_called_absent_unless_the_user_says_so():

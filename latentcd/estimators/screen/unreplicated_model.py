@@ -26,7 +26,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ...arrays import Floats, Mask
-from .unreplicated_prior import N_BINS, REACH, READOUT, Counts, EdgePrior, cell_sums
+from .unreplicated_prior import N_BINS, READOUT, Counts, EdgePrior, association_bins, cell_sums
 from .unreplicated_rows import GROSS, Columns, association
 
 # The standard deviations of the slopes, in units of the two variables' noise.
@@ -95,8 +95,7 @@ class Network:
     def __init__(self, scores: Floats, columns: Columns, least: Floats, allowed: Mask, moved: Mask) -> None:
         self.scores, self.rows, self.free, self.least = scores, columns.rows, columns.free, least
         self.targeted, self.allowed, self.moved, self.count = columns.targeted, allowed, moved, len(moved)
-        bins = np.clip(np.rint(association(scores, columns, self.count)), -REACH, REACH)
-        self.bins = (bins + REACH).astype(np.int8)
+        self.bins = association_bins(association(scores, columns, self.count))
         self.prior, self.mixture = EdgePrior.start(self.count), np.full(len(WIDTHS), 1 / len(WIDTHS))
         self.carried_share, self.bend, self.tail = 0.5, 0.25, TAILS[-1]
         self.centre, self.noise, self.noise_df, self.total_noise = np.ones((4, len(scores), 1), np.float32)

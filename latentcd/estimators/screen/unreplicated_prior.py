@@ -18,8 +18,8 @@ from scipy import special
 
 from ...arrays import Floats, Ints
 
-# Associations are rounded to whole standard deviations, up to this many on either side.
-REACH = 8
+# Associations fall in this many bins on either side of zero.
+REACH = 13
 N_BINS = 2 * REACH + 1
 ONE_WAY, REVERSED, READOUT = range(3)
 SHAPES = 2.0 ** np.arange(-3, 6.1, 0.5)[:, None]
@@ -74,6 +74,11 @@ class EdgePrior:
         likelihood -= (seen + SHAPES) * np.log(expected + SHAPES)
         cells, seen, expected = (part.astype(np.float32) for part in (rate * kinds * bins, seen, expected))
         return EdgePrior(cells, seen, expected, float(SHAPES[likelihood.sum(1).argmax(), 0]))
+
+
+def association_bins(association: Floats) -> Ints:
+    """Bins one standard deviation wide near zero, and wider in proportion beyond four."""
+    return (np.clip(np.rint(4 * np.arcsinh(association / 4)), -REACH, REACH) + REACH).astype(np.int8)
 
 
 def cell_sums(cell: Ints, along: Floats, against: Floats) -> Floats:

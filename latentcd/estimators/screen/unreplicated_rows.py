@@ -226,7 +226,9 @@ def shared_factors(scores: Floats, columns: Columns) -> tuple[Floats, Floats]:
             break
         rest = null_space(factors[:, [distance.argmax()]].T)
         left, factors = left @ rest, rest.T @ factors
-    kept = np.median(left**2, 0) * len(left) > DENSE
+    # About this share of an estimated vector of loadings is noise, which is dense whatever the factor.
+    noise = 2 * long / ((left.T @ values) ** 2).sum(1)
+    kept = np.median(left**2, 0) * len(left) > DENSE * (1 - noise) + noise / MAD**2
     factors = factors[kept].astype(scores.dtype)
     loadings = np.zeros((len(scores), len(factors)), scores.dtype)
     # Alternating least squares with Tukey's biweight, so that the responses do not pull on the factors.
