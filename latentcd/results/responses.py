@@ -11,7 +11,8 @@ from .tables import names_at
 def perturbation_labels(setup: Setup) -> pd.Index:
     """For each experiment, the label that it shares with its replicates, or else its own name.
 
-    An experiment that has only a number goes by its targets, unless those were treated in two ways.
+    Without such labels, replicates and experiments that have only a number go by their targets, or by what
+    was done if the same targets were treated in two ways.
     """
     if setup.perturbations:
         return pd.Index(setup.perturbations, dtype=str)
@@ -19,9 +20,10 @@ def perturbation_labels(setup: Setup) -> pd.Index:
         [(each.name, each.action) for each in setup.labels.experiments], columns=["name", "action"]
     )
     targets = pd.Series(target_labels(setup))
-    numbered = (table["name"] == (table.index + 1).astype(str)) & (targets != "") & ~setup.design.unknown
+    unnamed = (table["name"] == (table.index + 1).astype(str)) | table["action"].duplicated(keep=False)
+    unnamed &= (targets != "") & ~setup.design.unknown
     clear = table["action"].groupby(targets).transform("nunique") == 1
-    return pd.Index(table["name"].mask(numbered, targets.where(clear, table["action"])).to_numpy(), dtype=str)
+    return pd.Index(table["name"].mask(unnamed, targets.where(clear, table["action"])).to_numpy(), dtype=str)
 
 
 def target_labels(setup: Setup) -> list[str]:

@@ -115,7 +115,9 @@ def flaw_sections(result: "Result") -> list[Section]:
     """The flaws of the experiments, if the method looks for any."""
     if flaws := describe_flaws(result):
         told = [flaw for flaw in flaws if not (flaw.of_guides and is_screen(result))]
-        lines = ["Those of single interventions are told above."] * (len(told) < len(flaws))
+        lines = [f"{'Those' if told else 'Only those'} of single interventions, which are told above."] * (
+            len(told) < len(flaws)
+        )
         return [Section("Flaws found and allowed for", (*(flaw.sentence for flaw in told), *lines))]
     if result.estimate.posterior is None or is_unreplicated(result):
         return []

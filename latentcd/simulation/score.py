@@ -102,7 +102,9 @@ def score(model: "LinearSEM", result: "Findings") -> Score:
 def _inputs(model: "LinearSEM", result: "Findings") -> Mask:
     inputs = np.zeros(len(model.B), bool)
     if isinstance(result, Result):
-        inputs[[model.index(name) for name in result.setup.labels.variables]] = find_inputs(result.setup.design)
+        inputs[[model.index(name) for name in result.setup.labels.variables]] = find_inputs(
+            result.setup.design
+        )
     return inputs
 
 

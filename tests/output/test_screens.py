@@ -204,7 +204,7 @@ def test_readouts_and_replicates_under_every_method(method, tmp_path):
     for each in (result, lcd.load(tmp_path / "result.json")):
         assert set(each.readouts) == {"x", "y"}
         table = each.perturbations.head(2)
-        assert table[["targets", "experiments"]].to_numpy().tolist() == [["a", 2], ["b", 1]]
+        assert table[["perturbation", "experiments"]].to_numpy().tolist() == [["a", 2], ["b", 1]]
         assert (table["raised"] + table["lowered"]).tolist() == [3, 1]
         assert each.summary().sections[1].title.startswith("Which")
         assert each.predict({"a": 1.0}).means.loc["y", "mean"] == pytest.approx(0.9, abs=0.15)

@@ -323,6 +323,7 @@ def _draw_stroke(ax: Axes, stroke: Stroke, curve: Floats, scale: float) -> None:
         linestyle=stroke.style.dashes,
         linewidth=width * scale,
         zorder=2 + stroke.style.weight,
+        snap=False,
     )
     for has_head, points in zip(stroke.heads, (curve, curve[::-1]), strict=True):
         if has_head:
