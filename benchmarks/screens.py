@@ -29,7 +29,9 @@ STUDIES = {
     "flawed": {},
     "flawed, clamped": {"kind": "clamped", "flaws": FLAWS | {"failed": 0}},
     "flawed, randomized": {"kind": "randomized", "flaws": FLAWS | {"failed": 0}},
-    "twice as flawed": {"flaws": FLAWS | {"batch": 0.1, "response": 0.4, "off_target": 0.2, "reliability": 0.6}},
+    "twice as flawed": {
+        "flaws": FLAWS | {"batch": 0.1, "response": 0.4, "off_target": 0.2, "reliability": 0.6}
+    },
     "three guides of 40 rows": {"guides": 3, "rows": 40},
     "no hidden cause": {"pairs": 0},
     "20 targets, 1,000 readouts": {"targets": 20, "readouts": 1000, "rows": 200},
@@ -55,7 +57,9 @@ def simulate(seed, targets=300, readouts=0, rows=100, guides=1, kind="shifted", 
     B[:targets, :targets], omega[:targets, :targets] = core.B, core.omega
     for j in range(targets, count):
         causes = rng.choice(targets, rng.integers(3), replace=False)
-        B[j, causes] = rng.choice([-1, 1], len(causes)) * rng.uniform(0.3, 0.9, len(causes)) / core.spread[causes]
+        B[j, causes] = (
+            rng.choice([-1, 1], len(causes)) * rng.uniform(0.3, 0.9, len(causes)) / core.spread[causes]
+        )
     shared = np.zeros((readouts, targets))
     chosen = np.flatnonzero(rng.random(readouts) < 0.1)
     shared[chosen, rng.integers(targets, size=len(chosen))] = rng.uniform(0.3, 0.5, len(chosen))
@@ -64,7 +68,12 @@ def simulate(seed, targets=300, readouts=0, rows=100, guides=1, kind="shifted", 
     omega[targets:, targets:] += (among + among.T) / 2
     model = lcd.LinearSEM.from_matrices(B, omega)
     design = [{}, *({kind: name} for name in model.variables[:targets] for _ in range(guides))]
-    return model, model.run(design, [50 * rows if targets > 100 else 10 * rows, *[rows] * (len(design) - 1)], flaws=lcd.Flaws(**flaws), rng=rng)
+    return model, model.run(
+        design,
+        [50 * rows if targets > 100 else 10 * rows, *[rows] * (len(design) - 1)],
+        flaws=lcd.Flaws(**flaws),
+        rng=rng,
+    )
 
 
 def score(name, seed):
@@ -72,7 +81,9 @@ def score(name, seed):
     model, study = simulate(seed, **STUDIES[name])
     result = lcd.discover(study)
     testable = model.confounders[~model.confounders[["var1", "var2"]].isin(result.readouts).all(axis=1)]
-    true, found = (set(map(frozenset, zip(t.var1, t.var2, strict=True))) for t in (testable, result.confounders))
+    true, found = (
+        set(map(frozenset, zip(t.var1, t.var2, strict=True))) for t in (testable, result.confounders)
+    )
     edges = result.edges.merge(model.edges)
     return {
         "study": name,
@@ -113,7 +124,16 @@ def sparse(options):
             subprocess.run([sys.executable, __file__, "write", "--folder", path.parent], check=True)
         floor = seconds(lambda: subprocess.run([sys.executable, "-c", BARE_PASS, path], check=True))
         command = [sys.executable, "-m", "latentcd", "discover", path, "--out", Path(scratch) / "report"]
-        command += ["--condition", "target", "--baseline", "non-targeting", "--kind", "shifted", "--guide", "guide"]
+        command += [
+            "--condition",
+            "target",
+            "--baseline",
+            "non-targeting",
+            "--kind",
+            "shifted",
+            "--guide",
+            "guide",
+        ]
         started = time.perf_counter()
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         ours = time.perf_counter() - started
@@ -124,7 +144,9 @@ def sparse(options):
 
 def write(options):
     model = lcd.LinearSEM.random(500, degree=3, rng=0)
-    counts = simulate_counts(model, readouts=7500, cells=64, baseline_guides=63, failing=0.1, means=(0.05, 3), rng=0)
+    counts = simulate_counts(
+        model, readouts=7500, cells=64, baseline_guides=63, failing=0.1, means=(0.05, 3), rng=0
+    )
     counts.write_h5ad(Path(options.folder) / "screen.h5ad")
 
 

@@ -63,9 +63,11 @@ class Sensitivity:
 
     def plot(self, *, ax: "Axes | Figure | None" = None) -> "Axes":
         """Draw the estimate and its confidence band against the violation."""
+        from .plots.fonts import fonts_for
         from .plots.sensitivity import plot_sensitivity
 
-        return plot_sensitivity(self, ax)
+        with fonts_for([self.cause, self.effect, self.violation]):
+            return plot_sensitivity(self, ax)
 
     def __repr__(self) -> str:
         finding, level = f"The {self.kind} effect of {self.cause!r} on {self.effect!r}", f"{self.alpha:.3g}"

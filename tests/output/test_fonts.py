@@ -38,3 +38,10 @@ def test_letters_come_from_any_installed_font(kind):
 def test_with_no_font_a_name_is_spelled_in_latin_letters():
     with pytest.warns(UserWarning, match="No installed font has the letters of 'β 温度'"):
         assert "β WenDu" in drawn("β 温度", "graph")
+
+
+def test_the_sensitivity_curve_names_its_instrument():
+    rows = lcd.LinearSEM({("x", "y"): 0.5}).sample(200, instruments={"\u306e": "x"}, rng=0)
+    lcd.discover(rows).sensitivity("x", "y").plot(ax=(figure := Figure()))
+    figure.savefig(io.BytesIO(), format="png", dpi=20)
+    assert "\u306e" in figure.axes[0].get_xlabel()

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .canvas import INK, MUTED, NEGATIVE, PLAIN, POSITIVE, Target, axes_for, number, quiet_frame, shortened
+from .fonts import drawable
 
 if TYPE_CHECKING:
     from ..sensitivity import Sensitivity
@@ -32,7 +33,7 @@ def plot_sensitivity(curve: "Sensitivity", target: Target) -> Axes:
     ax.plot(curve.zero_at, 0, "o", color=POSITIVE, label=f"estimate zero at {number(curve.zero_at)}")
     ax.set_ylim(bottom, top)
     ax.margins(x=0.02)
-    words = curve.violation.removeprefix("the ").removesuffix(",")
+    words = drawable(curve.violation).removeprefix("the ").removesuffix(",")
     ax.set_xlabel(textwrap.fill(words[0].upper() + words[1:], 70), **PLAIN)
     effect = f"{curve.kind.capitalize()} effect of {shortened(curve.cause)} on {shortened(curve.effect)}"
     ax.set_ylabel(textwrap.fill(effect, 45), **PLAIN)
