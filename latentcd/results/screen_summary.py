@@ -84,7 +84,9 @@ def response_sections(result: "Result") -> list[Section]:
     sizes = table["raised"] + table["lowered"]
     lines = [
         f"{(sizes > 0).sum():,} of {counted(len(table), 'perturbation')} detectably moved something other "
-        "than the target, directly or not. A change that most experiments share is taken out first."
+        "than the target, directly or not."
+        + " Any response that most experiments share is taken out first."
+        * (result.method == "screen")
     ]
     if sizes.any():
         most = f"These {MOST_ROWS} moved the most. " * bool((sizes > 0).sum() > MOST_ROWS)
