@@ -49,6 +49,7 @@ def discover(
     time: Name = None,
     lags: int | None = None,
     estimator: two_stage.Estimator | None = None,
+    _earlier: likelihood.Resumed | None = None,
 ) -> Result:
     """Find the direct effects and the confounded pairs in a study of a linear system.
 
@@ -146,7 +147,9 @@ def discover(
                     raise likelihood.Unsuitable(f"an exact linear equation ties {reduced.identities[0]}")
                 noise = known_noise(given.experiments, names)
                 noise = None if noise is None else noise / reduced.study.scale[: len(names)] ** 2
-                joint = likelihood.fit(reduced.exogenous, constraints, identification, names, alpha, noise)
+                joint = likelihood.fit(
+                    reduced.exogenous, constraints, identification, names, alpha, noise, _earlier
+                )
                 estimate = joint.estimate
             except likelihood.Unsuitable as reason:
                 if method == "joint":

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .discovery import complete_settings, discover
 from .parallel import run_tasks
+from .results.details import Details
 from .results.result import Result
 from .study.experiment import Experiment
 from .study.loaded import LoadedStudy
@@ -78,7 +79,8 @@ def bootstrap(
     Rows are drawn with replacement within each experiment, or whole clusters if `cluster` is given. An
     experiment known by its covariance matrix is drawn from the normal law with those moments.
     Every resample gets the method that the data got. Under ``joint`` the incomplete rows are drawn too, and
-    the data's gross outliers stay missing.
+    the data's gross outliers stay missing. A resample's search begins at the structure found in the data, and
+    is free to leave it.
 
     Parameters
     ----------
@@ -118,6 +120,8 @@ def bootstrap(
         declared, "keep" if result.method == "joint" else "drop", result.setup.labels.outliers
     )
     options |= {"variables": result.variables, "cluster": draw.cluster, "method": result.method}
+    if isinstance(result.details, Details) and result.details.joint:
+        options["_earlier"] = result.details.joint.resumed
     options["estimator"] = result.estimate.estimator
     options |= {key: getattr(given, key) for key in ("controls", "knowledge", "weights")}
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(n_resamples)

@@ -10,6 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Floats, Ints, Mask
 
+# Up to this many variables, repeated squaring is the quickest way to the closure.
+MOST_TO_SQUARE = 300
+
 
 def components(graph: Mask) -> Ints:
     """A label per variable, shared by exactly those that lie on a common loop."""
@@ -39,6 +42,11 @@ def tiers(graph: Mask) -> Ints:
 
 def closure(graph: Mask) -> Mask:
     """``[j, i]`` is True where a directed path leads from i to j; the diagonal marks loops."""
+    if len(graph) <= MOST_TO_SQUARE:
+        reach = graph.astype(bool)
+        while (further := any_product(reach, reach) & ~reach).any():
+            reach |= further
+        return reach
     reach = np.zeros(graph.shape, bool)
     if not graph.any():
         return reach

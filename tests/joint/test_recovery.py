@@ -91,7 +91,29 @@ def test_an_edge_that_its_confounder_cancels(design):
     result = lcd.discover(study)
     assert result.targets.query("not named").variable.tolist() == ["y"]
     assert result.edges[["cause", "effect"]].values.tolist() == [["y", "z"]]
+    unsettled = result.undetermined[["kind", "var1", "var2"]].values.tolist()
+    assert unsettled == [["edge", "x", "y"], ["confounder", "x", "y"]]
+    assert "An edge 'x' -> 'y' that a hidden cause cancels" in result.estimate.notes[0]
     assert model.score(lcd.discover(study, method="iv")).perfect
+
+
+def test_a_cancelled_edge_has_the_moments_of_a_hit_unless_its_cause_is_set():
+    cancelled = lcd.LinearSEM.from_matrices(np.array([[0, 0], [0.5, 0]]), np.array([[1, -0.5], [-0.5, 1]]))
+    unlinked = lcd.LinearSEM.from_matrices(np.zeros((2, 2)), np.diag([1, 0.75]))
+    x, y = cancelled.variables
+    edge, hit = cancelled.exact(shifted={x: 2}).data, unlinked.exact(shifted={x: 2, y: 1}).data
+    assert np.allclose(edge.covariance, hit.covariance)
+    assert np.allclose(edge.means, hit.means)
+    edge, hit = (each.exact(clamped={x: 0}).data.covariance for each in (cancelled, unlinked))
+    assert (edge.loc[y, y], hit.loc[y, y]) == pytest.approx((1, 0.75))
+
+
+@pytest.mark.parametrize("design", ["shifted", "instruments"])
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_cancelled_edge_is_recovered_where_its_cause_has_a_cause(design, others):
+    chain = {(f"v{i}", f"v{i + 1}"): 0.5 for i in range(others)}
+    model = lcd.LinearSEM({("w", "x"): 1, ("x", "y"): 0.5} | chain, {("x", "y"): -0.5})
+    assert_recovered(model, model.run_exact(DESIGNS[design](model.variables)))
 
 
 @pytest.mark.parametrize(("size", "degree", "pairs"), [(20, 19, 190), (40, 3, 20), (32, 31, 0)])

@@ -5,6 +5,7 @@ holds the steps in order, and `density` the likelihood itself.
 """
 
 from .estimator import JointFit, Unsuitable, fit
+from .start import Resumed
 from .totals import modelled_totals
 
-__all__ = ["JointFit", "Unsuitable", "fit", "modelled_totals"]
+__all__ = ["JointFit", "Resumed", "Unsuitable", "fit", "modelled_totals"]

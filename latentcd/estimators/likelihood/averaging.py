@@ -127,6 +127,21 @@ class Rivals:
         )
 
     @cached_property
+    def cancelled(self) -> Mask:
+        """N x N: the absent edges that, if their confounder cancels them, fit as well as a hit.
+
+        Let x have no causes, and y = bx + e with Cov(x, e) = -b Var(x). Then y is uncorrelated with x, and
+        follows a push on x by b. Those are the moments of no link, and a push that also hits y.
+        """
+        layout, moves = self.search.space.layout, self.search.moves
+        (edge, pair), hit = moves.switched[:, :2].T, moves.switched[:, 2:].max(1)
+        swaps = (pair == layout.site[edge]) & (pair >= 0) & ((moves.switched >= 0).sum(1) == 3)
+        swaps &= (layout.kind[hit] == Kind.OFF_TARGET) & (layout.first[hit] == layout.first[edge])
+        cancelled = np.zeros(layout.size, bool)
+        cancelled[edge[swaps & (moves.gain > -BY_CHANCE)]] = True
+        return layout.blocks(cancelled).edges
+
+    @cached_property
     def equivocal(self) -> Mask:
         """The entries on which the peak differs from an equivalent structure of edges and confounders.
 

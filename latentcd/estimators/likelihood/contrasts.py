@@ -4,7 +4,6 @@ import numpy as np
 
 from ...arrays import Floats, Mask
 from ...inference.wald import ratio
-from ...study.exogenous import Role
 from .dispersion import Dispersion
 from .parameters import Kind
 from .scoring import Fit
@@ -20,16 +19,15 @@ class Contrasts:
 
     def __init__(self, fit: Fit, dispersion: Dispersion) -> None:
         self.model, self.observations = model, observations = fit.density, fit.likelihood.observations
-        design, responses, n = observations.design, observations.responses, observations.n_variables
-        targets = ~design.free | design.pushed
-        alone = ((targets.sum(1) == 1) & ~design.unknown)[responses.experiment] & (
-            responses.role != Role.CONTROL
+        responses, n, self._by_cause = (
+            observations.responses,
+            observations.n_variables,
+            observations.moves_alone,
         )
-        cause, shared = targets.argmax(1)[responses.experiment], responses.owner < 0
+        shared = responses.owner < 0
         usual = responses.exogenous[:, shared] @ (model.mixing @ model.blocks.pushes[:, shared]).T
         self._changes = responses.values - usual
-        self._moved = alone * (model.regressors[:, :n] - usual)[np.arange(len(cause)), cause]
-        self._by_cause = (cause == np.arange(n)[:, None]) & alone
+        self._moved = ((model.regressors[:, :n] - usual) * self._by_cause.T).sum(1)
         seen = observations.scatters.observed[responses.experiment]
         noise, covariance = np.empty(seen.shape), dispersion.of_responses(model)
         for at in chunks(len(noise), n * n):

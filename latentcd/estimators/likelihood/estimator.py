@@ -27,7 +27,7 @@ from .observations import Scatters
 from .parameters import Space
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise
 from .search import Search
-from .start import NO_SPREAD
+from .start import NO_SPREAD, Resumed
 from .strategy import TooManyEntries, find_peak
 from .verdicts import Verdicts
 
@@ -67,6 +67,10 @@ class JointFit:
         return bool(flaws.batch or flaws.slopes or flaws.response.any() or any(hits))
 
     @property
+    def resumed(self) -> Resumed:
+        return Resumed(self.estimates.fit.structure, self.estimates.fit.values, self.dispersion.components)
+
+    @property
     def is_flawed(self) -> bool:
         noise = self.estimates.fit.density.blocks.noise
         return bool(self.responses_are_flawed or noise.any() or (self.dispersion.scales != 1).any())
@@ -79,11 +83,12 @@ def fit(
     names: Sequence[Name],
     alpha: float,
     known_noise: Floats | None = None,
+    earlier: Resumed | None = None,
 ) -> JointFit:
     """Estimate the model of a real experiment, and decide on every edge, confounder and target.
 
     `known_noise`, K x N, is the variance of the noise that each reading is known to have at the least. A
-    stated reliability takes its place.
+    stated reliability takes its place. The search of a resample begins where the `earlier` one ended.
 
     Raises
     ------
@@ -108,7 +113,7 @@ def fit(
         space = Space.of(observations, replace(constraints, unconfounded=unconfounded), noise, loop_cost)
         dispersion = Dispersion.cautious(observations, space.layout, effects, study.weighted)
         try:
-            return find_peak(dispersion, space, plan.complete, constraints.acyclic is True)
+            return find_peak(dispersion, space, plan.complete, constraints.acyclic is True, earlier)
         except TooManyEntries:
             raise Unsuitable(f"the model has over {MOST_ENTRIES:,} coefficients and covariances") from None
 
@@ -134,20 +139,20 @@ def fit(
         estimates, rivals, plan, constraints, np.clip(observations.together, 1, clusters), alpha
     )
     improper, contradicted = _improper_bows(final), Contrasts(final, search.dispersion).contradicted()
-    verdicts.withdraw((contradicted | improper) & ~constraints.required, improper)
+    edges, pairs = verdicts.withdrawn((contradicted | improper) & ~constraints.required, improper)
     factors = final.density.blocks.loadings.any(0)
     loadings, errors = (
         layout.blocks(each).loadings[:, factors] for each in (final.values, np.sqrt(estimates.variance))
     )
     noisy = layout.blocks(final.structure).noise
-    noisy = noisy | verdicts.edges.found @ noisy
+    noisy = noisy | edges.found @ noisy
     posterior = Posterior(
         verdicts.linked,
         plan.identified,
         (plan.confounders == Status.IDENTIFIED) & ~np.outer(noisy, noisy),
         targets,
         describe_flaws(estimates, search.space, search.dispersion, variances, least, constraints.reliability),
-        find_alternatives(search, verdicts.pairs.found),
+        find_alternatives(search, pairs.found),
         loadings.copy(),
         np.where(loadings != 0, errors, 0),
     )
@@ -156,11 +161,17 @@ def fit(
         "not listed, but the edges were estimated with its covariance left free."
         for a, b in np.argwhere(refuted)
     ]
+    notes += [
+        f"An experiment on {names[x]!r} also moved {names[y]!r}, which is listed as an off-target hit. "
+        f"An edge {names[x]!r} -> {names[y]!r} that a hidden cause cancels fits as well, so the pair is "
+        f"undetermined. Randomizing or clamping {names[x]!r}, or shifting it by other means, would tell."
+        for y, x in np.argwhere(rivals.cancelled & (edges.status == Status.AMBIGUOUS))
+    ]
     if not search.settled or final.remaining > 1:
         notes.append("The joint fit did not converge, as when the model does not fit. Compare method='iv'.")
     estimate = Estimate(
-        verdicts.edges,
-        verdicts.pairs,
+        edges,
+        pairs,
         np.where(design.free.any(0), final.density.omega.diagonal(), np.nan),
         evidence={"probability": (verdicts.edge_probability, verdicts.pair_probability)},
         notes=notes,

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri
 
 from ...arrays import Floats, Ints, Mask
-from ...graphs.order import any_product
+from ...graphs.order import any_product, closure
 from .parameters import Kind, Space
-from .prior import FAMILIES, FLAWS, PRESUMPTION, Prior, reach_of, size_likelihoods, units
+from .prior import FAMILIES, FLAWS, PRESUMPTION, Prior, size_likelihoods, units
 from .scoring import Fit, penalty
 from .stacks import chunks
 
@@ -22,7 +23,8 @@ DEPTH = 4
 HOPELESS = 24.0
 # Two entries bear on each other if the square of their correlation is this large.
 ENTANGLED = 0.05
-# Up to this many variables every entry is a candidate. Above it, one must be near a link or gain this much.
+# An entry that is far from any link is a candidate if it gains SCREEN * log(N / UNSCREENED) by itself. The
+# prior odds against it grow likewise.
 UNSCREENED = 15
 SCREEN = 3.0
 LEARNING_ROUNDS = 6
@@ -86,12 +88,17 @@ def _candidates(fit: Fit, space: Space) -> Ints:
     if layout.n_variables > UNSCREENED:
         linked = np.eye(layout.n_variables, dtype=bool)
         linked[layout.first[fit.entries], layout.second[fit.entries]] = True
-        linked |= linked.T
-        near = any_product(linked, linked)[layout.first, layout.second]
         observations = fit.likelihood.observations
         targets = ~observations.design.free[observations.responses.owner].T | observations.responses.named
+        hits = layout.blocks(fit.structure & (layout.kind == Kind.OFF_TARGET)).pushes
+        linked |= any_product(hits, targets.T)
+        linked |= linked.T
+        near = any_product(linked, linked)[layout.first, layout.second]
         layout.blocks(near).pushes[:] = any_product(linked, targets)
-        candidates &= near | (fit.density.score**2 > SCREEN * fit.information.diagonal)
+        gain = fit.density.score**2 / np.maximum(fit.information.diagonal, 1e-9)
+        # Far from the peak every entry seems to gain, so the gains are measured against their median.
+        inflation = max(np.median(gain[candidates]) / chdtri(1, 0.5), 1) if candidates.any() else 1
+        candidates &= near | (gain > SCREEN * np.log(layout.n_variables / UNSCREENED) * inflation)
     return np.flatnonzero(candidates)
 
 
@@ -316,7 +323,7 @@ class Moves:
     def _loop_costs(self) -> Floats:
         layout = self.space.layout
         edges = layout.blocks(self.fit.structure).edges
-        reach = reach_of(edges)
+        reach = closure(edges)
         indirect = any_product(edges, reach & ~np.eye(len(edges), dtype=bool))
         closes, loops = np.zeros((2, layout.size + 1), bool)
         reverse = np.full(layout.size + 1, -2)

@@ -276,6 +276,13 @@ class Observations:
         return self.layers.cut[self.response_layer]
 
     @cached_property
+    def moves_alone(self) -> Mask:
+        """N x responses: those of the experiments that have this variable for their only target."""
+        targets = ~self.design.free | self.design.pushed
+        alone = targets & ((targets.sum(1) == 1) & ~self.design.unknown)[:, None]
+        return alone[self.responses.experiment].T & (self.responses.role != Role.CONTROL)
+
+    @cached_property
     def layer_df(self) -> Floats:
         return np.bincount(self.layers.of_experiment, self.scatters.df).astype(float)
 

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
-from ...graphs.order import any_product, break_loops
+from ...graphs.order import break_loops, closure
 from .parameters import FROM_INPUT, Kind, Space
 from .scoring import STIFFNESS, Fit, penalty
 
@@ -127,16 +127,9 @@ def size_likelihoods(kind: Ints, estimate: Floats, variance: Floats, unit: Float
     return np.hstack([bumps / (2 * np.sqrt(spread)), tail]) * unit[:, None] * np.maximum(1 - least**2, 1e-4)
 
 
-def reach_of(edges: Mask) -> Mask:
-    """The transitive closure by repeated squaring, which is the quickest way for a small graph."""
-    for _ in range(len(edges).bit_length()):
-        edges = edges | any_product(edges, edges)
-    return edges
-
-
 def closing_edges(edges: Mask, strength: Floats) -> Mask:
     """The weakest edges without which there is no loop."""
-    return break_loops(edges, strength) if reach_of(edges).diagonal().any() else np.zeros_like(edges)
+    return break_loops(edges, strength) if closure(edges).diagonal().any() else np.zeros_like(edges)
 
 
 @dataclass(frozen=True)

@@ -36,12 +36,21 @@ MOST_GAIN = 1e4
 # The quadratic approximation is no guide to an edge that it moves by more standard units than this.
 TRUSTED = 2.0
 MOST_STEPS = 40
+# Up to this many variables there is time for every start and refit. Beyond it they become fewer by degrees.
+SMALL = 30
 STEPS_PER_REFRESH = 6
+# A fit is given up if three times the gain of so many last steps would not make it good enough.
+PATIENCE = 3
 # A step that fails is halved once, and then damped (Levenberg and Marquardt). That shortens it along the
 # ridges where it went wrong, and leaves the rest.
 MOST_TRIES, LEAST_DAMPING = 20, 10.0
 # The deviance is a sum of about rows x variables terms of size 1, each rounded.
 ROUNDING = 1e-14
+
+
+def effort(n_variables: int) -> float:
+    """The share of a small study's refits for which there is time."""
+    return min(1, SMALL / n_variables) ** 2
 
 
 def penalty(kind: Ints, values: Floats) -> Floats:
@@ -200,7 +209,13 @@ def maximise(
     slack = ROUNDING * likelihood.counts.sum() * likelihood.layout.n_variables
     score, age, damping = fit.score(entries), 1, 0.0
     covariance = _Secants(inverse) if inverse else None
-    for _ in range(steps):
+    past, chances = [np.inf] * PATIENCE, max(PATIENCE, MOST_STEPS * effort(likelihood.layout.n_variables))
+    for count in range(steps):
+        # Damped steps tell nothing of what is left to gain, so there the recent ones are the guide.
+        past.append(fit.deviance)
+        hope = 3 * (past[-1 - PATIENCE] - fit.deviance) if count < chances else 0
+        if fit.deviance - hope > ceiling:
+            break
         if covariance is None or age >= STEPS_PER_REFRESH:
             damping = damping / 10 * (damping > LEAST_DAMPING)
             covariance, age = _Secants(fit.damped_inverse(damping)), 0
@@ -235,7 +250,7 @@ def refit(fit: Fit, structure: Mask, ceiling: float = np.inf) -> Fit:
     step = inverse @ (fit.score(entries) + curvature[:, len(entries) :] @ fit.values[dropped])
     if abs(step[fit.likelihood.layout.kind[entries] == Kind.EDGE]).max(initial=0) > TRUSTED:
         values = fit.values * (structure | ~fit.structure)
-        return maximise(feasible(fit.likelihood, structure, values))
+        return maximise(feasible(fit.likelihood, structure, values), ceiling=ceiling)
     return maximise(
         feasible(fit.likelihood, structure, _stepped(fit, structure, step)), inverse, ceiling=ceiling
     )

@@ -1,6 +1,5 @@
 """One climb to a peak of the posterior, in turns with the prior and the dispersion."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
 
 MOST_SWEEPS = 60
 MOST_TURNS = 6
-MOVES_PER_VARIABLE = 10
+MOVES_PER_VARIABLE, VARIABLES_PER_MOVE = 10, 25
 # A move must raise the log posterior by this much, or the tolerance of the fits could decide it.
 WORTHWHILE = 0.05
 # A climb ends when this many of the best moves have each proved worse.
@@ -61,6 +60,9 @@ class Search:
         self._moves: Moves | None = None
         # The values at which the dispersion was last found to stand, and whether only τ and κ were checked.
         self._weighed: tuple[Floats | None, bool] = None, False
+        # The last fit attempted. And for the entries that a failed move would have added: the structure then,
+        # and whether the move was alone.
+        self._last, self._failed = fit, dict[bytes, tuple[Mask, bool]]()
         self._proposed: dict[object, Mask] = {}
 
     @property
@@ -101,39 +103,87 @@ class Search:
         if not self.is_new(structure) or structure.sum() > MOST_ENTRIES:
             return False
         saved = max(len(self.fit.entries) - int(structure.sum()), 0)
-        fit = refit(origin, structure, self.fit.deviance + LOST * (1 + saved))
+        self._last = fit = refit(origin, structure, self.fit.deviance + LOST * (1 + saved))
         if better := self.height(fit) > self.height() + WORTHWHILE:
             self.fit = fit
         return better
 
-    def climb(self) -> bool:
-        """Sweep until no move gains; whether any did."""
-        return sum(1 for _ in zip(range(MOST_SWEEPS), iter(self._sweep, False), strict=False)) > 0
+    def climb(self, fewest: int = 0) -> bool:
+        """Sweep until no move gains, or until no more than the `fewest` seem to; whether any did."""
+        start = self.fit
+        for _ in range(MOST_SWEEPS):
+            batch, singles = self._promising()
+            if 0 < len(batch) <= fewest or not (
+                self._attempt_together(batch) or self._attempt_alone(singles)
+            ):
+                break
+        return self.fit is not start
 
-    def _sweep(self) -> bool:
+    def _promising(self) -> tuple[list[Ints], list[Ints]]:
+        """The best moves that are compatible, and the best of all."""
         moves, layout = self.moves, self.space.layout
         log_odds = moves.log_odds(self.prior)
         gainful = min(MOVES_PER_VARIABLE * layout.n_variables, np.count_nonzero(log_odds > WORTHWHILE))
         # Moves are compatible if they bear on different entries, and add entries to different variables.
         batch, singles, touched = list[Ints](), list[Ints](), set[int]()
         for at in np.argsort(-log_odds)[:gainful].tolist():
-            entries, added = moves.switched[at][moves.switched[at] >= 0], moves.switched[at, :2]
+            move, added = moves.switched[at], moves.switched[at, :2]
             claims = {*moves.rivals[at].tolist(), *(-2 - layout.ends[added[added >= 0]]).ravel().tolist()} - {
                 -1
             }
             apart = touched.isdisjoint(claims)
-            if (apart or len(singles) < MOST_REFUSALS) and self.is_new(self.switched(self.fit, entries)):
-                singles.append(entries)
-                if apart:
-                    batch.append(entries)
-                    touched |= claims
-        trials = [np.concatenate(batch[:count]) for count in _halves(len(batch))] + singles[:MOST_REFUSALS]
-        return any(self.attempt(self.fit, self.switched(self.fit, entries)) for entries in trials)
+            if not (apart or len(singles) < MOST_REFUSALS) or not self.is_new(self.switched(self.fit, move)):
+                continue
+            failed, alone = self._has_failed(move)
+            if not alone:
+                singles.append(move)
+            if apart and not failed:
+                batch.append(move)
+                touched |= claims
+        return batch, singles[:MOST_REFUSALS]
+
+    def _has_failed(self, move: Ints) -> tuple[bool, bool]:
+        """Whether such a move has failed, with nothing changed near it since; and whether it was alone."""
+        if (failure := self._failed.get(_name(move))) is None:
+            return False, False
+        ends = self.space.layout.ends
+        fresh = not np.isin(ends[failure[0] != self.fit.structure], ends[move[move >= 0]]).any()
+        return fresh, fresh and failure[1]
+
+    def _attempt_alone(self, moves: list[Ints]) -> bool:
+        for move in moves:
+            self._last = self.fit
+            if self.attempt(self.fit, self.switched(self.fit, move)):
+                return True
+            if self._last.deviance > self.fit.deviance + LOST:
+                self._failed[_name(move)] = self.fit.structure, True
+        return False
+
+    def _attempt_together(self, batch: list[Ints]) -> bool:
+        """Make as many of the moves as gain together.
+
+        One move beyond the reach of the quadratic approximation can spoil all. It is sought where the failed
+        fit is farthest from the present one. If leaving out a few such does not help, the batch is halved.
+        """
+        layout, failures = self.space.layout, 0
+        while len(batch) > 1:
+            if self.attempt(self.fit, self.switched(self.fit, np.concatenate(batch))):
+                return True
+            if (failures := failures + 1) > MOST_REFUSALS:
+                batch = batch[: len(batch) // 2]
+                continue
+            moved = np.bincount(
+                layout.first, (self._last.values - self.fit.values) ** 2 * (layout.kind != Kind.DOSE)
+            )
+            worst = np.argmax([moved[layout.ends[move[move >= 0]]].mean() for move in batch])
+            self._failed[_name(batch.pop(worst))] = self.fit.structure, False
+        return self._attempt_alone(batch)
 
     def settle(self, comparable: bool = False) -> "Search":
         """Climb, and learn the prior and the dispersion, until all stand still."""
-        for _ in range(MOST_TURNS):
-            self.climb()
+        for turn in range(MOST_TURNS):
+            # The last few moves of the first climb can wait for better weights.
+            self.climb(0 if turn or self.settled else self.space.layout.n_variables // VARIABLES_PER_MOVE)
             self.prior = self.moves.learn(self.prior)
             self.settled = not (self._reweigh(comparable) | self._change_rank()) and not self.climb()
             if self.settled:
@@ -170,6 +220,7 @@ class Search:
             if (fit := proposal(self.fit, self.space)) is not None:
                 self._proposed[proposal] = self.fit.structure
                 other = Search(maximise(fit), self.prior, self.dispersion)
+                other._failed = self._failed
                 other._reweigh(comparable=True)
                 if other.lead_over(self) < -OUT_OF_REACH:
                     continue
@@ -185,7 +236,6 @@ class Search:
         return False
 
 
-def _halves(count: int) -> Iterable[int]:
-    while count > 1:
-        yield count
-        count //= 2
+def _name(move: Ints) -> bytes:
+    """A move is known by what it adds, if anything."""
+    return (move[:2] if move[0] >= 0 else move).tobytes()

@@ -1,12 +1,18 @@
 """Where a search starts.
 
-The textbook start chooses each equation by two-stage least squares, which no confounder can mislead, and is
-nearly right where every variable was moved far and cleanly. The relaxed start needs no such design.
+The textbook start chooses each equation by a k-class estimator close to two-stage least squares, which no
+confounder can mislead far. It is nearly right where every variable was moved. The relaxed start needs no such
+design.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats, Mask
+from ...graphs.order import components
+from ...inference.small_samples import Gradients
+from ..two_stage.selection import Candidates
 from .density import Likelihood
 from .dispersion import Dispersion
 from .low_rank import factor_behind
@@ -15,40 +21,115 @@ from .prior import closing_edges
 from .relaxation import Spread, relax
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise
 
-# The t ratio at which a cause joins its equation, and that at which two errors start as confounded.
-ENTERS = 3.0
-CORRELATED = 3.5
-# Up to this many variables there is time for every start, and for refitting many rivals.
-SMALL = 30
-# Above this many, the relaxed start takes only pairs whose partial correlation has such a t ratio.
-UNSCREENED = 14
-PLAUSIBLE = 2.0
-PAIRS_PER_VARIABLE = 5
+# The t ratio at which a cause joins its equation if the pair has a partial correlation with that ratio too,
+# and if it has not.
+ENTERS, UNSUPPORTED = 3.0, 5.0
+# Confounding biases a regression by about 0.14, so the rows within experiments are worth 1 / 0.14² randomized
+# ones.
+WITHIN_ROWS = 50.0
+# Two errors start as confounded if their correlation has the first t ratio over the rows, and the second over
+# the error that the edges may have.
+CORRELATED, BEYOND_EDGES = 3.5, 1.5
+# A factor is left to the search, unless its pairs would be more than this, and than two per variable.
+MANY_PAIRS = 200
+# The relaxed start takes the pairs with the largest partial correlations: so many in any case, and up to so
+# many per variable that have such a t ratio.
+FEWEST_PAIRS, PAIRS_PER_VARIABLE, PLAUSIBLE = 91, 5, 2.0
+# It is not believed that more variables than this lie on common loops.
+LONG_LOOP = 20
 # Per row and in standard units, a smaller variance is rounding error.
 NO_SPREAD = 1e-11
+
+
+class Resumed(NamedTuple):
+    """Where the search of a study ended, and so where that of a resample of it may begin."""
+
+    structure: Mask
+    values: Floats
+    components: Floats
+
+
+def resumed_start(dispersion: Dispersion, space: Space, earlier: Resumed) -> Fit:
+    """The `earlier` structure, as far as this study allows it."""
+    structure = earlier.structure & (space.allowed | (space.layout.kind == Kind.DOSE)) | space.required
+    values = np.where(structure, earlier.values, space.stated)
+    np.fill_diagonal(
+        space.layout.blocks(values).covariances, space.layout.blocks(earlier.values).covariances.diagonal()
+    )
+    return maximise(_weighed(dispersion, structure, values))
 
 
 def first_equations(dispersion: Dispersion, space: Space, allowed: Mask) -> tuple[Floats, Floats]:
     """The coefficients of the variables and the exogenous columns, and the t ratios of the edges chosen.
 
-    Each equation is a forward selection among the `allowed` edges, on the responses that leave it alone.
+    Each equation is a stepwise selection among the `allowed` edges, on the responses that leave it alone. A
+    shared response would pass for edges. It shows as a direction that the residuals of all equations have in
+    common, and then the selection is repeated with that direction as a control.
     """
-    observations, layout = dispersion.observations, space.layout
-    responses, n = observations.responses, layout.n_variables
-    causes, required = layout.blocks(allowed).edges, layout.blocks(space.required)
-    seen = observations.scatters.observed[responses.experiment]
     values, columns = _weighted_responses(dispersion)
-    slopes, t_ratios = np.zeros((n, n + responses.exogenous.shape[1])), np.zeros((n, n))
+    causes = space.layout.blocks(allowed).edges & ~_against_order(dispersion, values, columns)
+    causes |= space.layout.blocks(allowed & space.required).edges
+    slopes, t_ratios, residuals = _select(dispersion, space, causes, values, columns)
+    if causes.any() and space.layout.blocks(space.allowed).response.any():
+        directions, sizes, _ = np.linalg.svd(np.clip(residuals, -2, 2), full_matrices=False)
+        # Noise alone has singular values up to this (Marchenko and Pastur). The weights may overstate it.
+        if sizes[0] > np.sqrt(residuals.shape).sum() * max(np.sqrt((sizes**2).sum() / residuals.size), 0.5):
+            slopes, t_ratios, _ = _select(
+                dispersion, space, causes, values, np.hstack([columns, directions[:, :1]])
+            )
+    return slopes[:, : values.shape[1] + columns.shape[1]], t_ratios
+
+
+def _against_order(dispersion: Dispersion, values: Floats, columns: Floats) -> Mask:
+    """The edges whose effect, when moved alone, plainly moved their cause, and not the other way round.
+
+    An effect follows all the causes of its cause, so in a regression it can take the place of them all.
+    """
+    observations = dispersion.observations
+    shared = columns[:, observations.responses.owner < 0]
+    changes = abs(values - shared @ np.linalg.lstsq(shared, values)[0])
+    moved = np.array([changes[own].max(0, initial=0) for own in observations.moves_alone])
+    return (moved > ENTERS) & (moved.T < ENTERS)
+
+
+def _select(
+    dispersion: Dispersion, space: Space, causes: Mask, values: Floats, columns: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The coefficients, t ratios and residuals. Every equation has the `columns` after the study's own."""
+    observations, layout = dispersion.observations, space.layout
+    responses, pooled, n = observations.responses, observations.scatters.pooled, layout.n_variables
+    required = layout.blocks(space.required)
+    seen, further = (
+        observations.scatters.observed[responses.experiment],
+        np.arange(responses.exogenous.shape[1], columns.shape[1]),
+    )
+    slopes, t_ratios, residuals = np.zeros((n, n + columns.shape[1])), np.zeros((n, n)), np.zeros_like(values)
+    enters = np.where(_partial_t(dispersion) > ENTERS, ENTERS, UNSUPPORTED)
     for j in np.flatnonzero(seen.any(0)).tolist():
-        used, own = seen[:, j], np.flatnonzero(required.pushes[j])
+        used, own = seen[:, j], np.r_[np.flatnonzero(required.pushes[j]), further]
         variables, exogenous = values[used], columns[np.ix_(used, own)]
         explained = np.linalg.lstsq(exogenous, variables)[0]
         variables -= exogenous @ explained
-        slopes[j, :n], t_ratios[j] = _forward(
-            variables.T @ variables, observations.scatters.pooled, j, causes[j], required.edges[j]
-        )
+        products = variables.T @ variables + WITHIN_ROWS * pooled
+        regression = Candidates(np.arange(n), Gradients(variables.T), products, products, pooled)
+        slopes[j, :n], t_ratios[j] = _stepwise(regression, j, causes[j], required.edges[j], enters[j])
         slopes[j, n + own] = explained[:, j] - explained @ slopes[j, :n]
-    return slopes, t_ratios
+        residuals[used, j] = variables[:, j] - variables @ slopes[j, :n]
+    return slopes, t_ratios, residuals
+
+
+def _partial_t(dispersion: Dispersion) -> Floats:
+    """N x N: the t ratio of each pair's partial correlation within experiments."""
+    observations = dispersion.observations
+    precision = np.linalg.pinv(observations.scatters.pooled, hermitian=True)
+    sd = np.sqrt(np.where(precision.diagonal() > 0, precision.diagonal(), np.inf))
+    rows = observations.together / dispersion.effects.covariances
+    return (
+        abs(precision)
+        / np.outer(sd, sd)
+        * np.sqrt(np.maximum(rows - len(sd), 1))
+        * ~np.eye(len(sd), dtype=bool)
+    )
 
 
 def _weighted_responses(dispersion: Dispersion) -> tuple[Floats, Floats]:
@@ -61,24 +142,20 @@ def _weighted_responses(dispersion: Dispersion) -> tuple[Floats, Floats]:
     return responses.values * known * weights, responses.exogenous * weights
 
 
-def _forward(
-    products: Floats, covariance: Floats, j: int, allowed: Mask, required: Mask
+def _stepwise(
+    regression: Candidates, j: int, allowed: Mask, required: Mask, enters: Floats
 ) -> tuple[Floats, Floats]:
-    """The coefficients after adding the `required` causes and then the best in turn, and their t ratios."""
-    # Column c of `left` is the combination that is left of c once the chosen causes are regressed out.
-    left, t_ratios, floor = np.eye(len(products)), np.zeros(len(products)), 1e-12 * products.diagonal()
-    while (open_ := allowed & (t_ratios == 0) & (products.diagonal() > floor)).any():
-        size = np.where(open_, products.diagonal(), 1)
-        variance = max(left[:, j] @ covariance @ left[:, j], NO_SPREAD)
-        t = open_ * abs(products[j]) / np.sqrt(variance * size)
-        best = (open_ & required).argmax() if (open_ & required).any() else t.argmax()
-        if t[best] < ENTERS and not (open_ & required)[best]:
+    """The coefficients after adding and dropping one cause at a time, and their t ratios."""
+    kept = required & allowed
+    for _ in range(2 * np.count_nonzero(allowed) + 1):
+        z = regression.z(j, kept)
+        weak, strong = kept & ~required & (z < enters), allowed & ~kept & (z > enters)
+        if not (weak.any() or strong.any()):
             break
-        t_ratios[best] = max(t[best], ENTERS)
-        slope = products[best] / products[best, best]
-        left = left - np.outer(left[:, best], slope)
-        products = products - np.outer(products[best], slope)
-    return np.where(t_ratios > 0, -left[:, j], 0), t_ratios
+        kept[np.where(weak, z, np.inf).argmin() if weak.any() else (z * strong).argmax()] ^= True
+    slopes, products = np.zeros(len(kept)), regression.scores
+    slopes[kept] = np.linalg.lstsq(products[np.ix_(kept, kept)], products[j, kept])[0]
+    return slopes, np.maximum(z, ENTERS) * kept
 
 
 def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIES) -> Fit | None:
@@ -100,13 +177,11 @@ def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIE
     omega = (errors @ scatters.scatter @ errors.mT).sum(0) / np.maximum(observations.together, 1)
     sd = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), 1))
     correlation, rows = omega / np.outer(sd, sd), observations.together / dispersion.effects.covariances
-    if n > SMALL:
-        # An error in an edge leaves a correlation too, which would fill a large model with idle entries.
-        strength = (_weighted_responses(dispersion)[0] ** 2).max(0) / sd**2
-        rows = np.minimum(rows, np.minimum.outer(strength, strength))
-    for factor in range(blocks.loadings.shape[1] * (n > SMALL)):
-        # A factor is left to the search, unless its pairs would be too many to start with.
-        if np.triu(correlation**2 * rows > CORRELATED**2, 1).sum() < 2 * n:
+    # An error in an edge leaves a correlation too, which would fill the model with idle entries.
+    strength = ((_weighted_responses(dispersion)[0] ** 2).max(0, initial=0) + WITHIN_ROWS) / sd**2
+    rows = np.minimum(rows, np.minimum.outer(strength, strength) * (CORRELATED / BEYOND_EDGES) ** 2)
+    for factor in range(blocks.loadings.shape[1]):
+        if np.triu(correlation**2 * rows > CORRELATED**2, 1).sum() < max(2 * n, MANY_PAIRS):
             break
         loadings = factor_behind(correlation, rows * np.outer(allowed.loadings[:, 0], allowed.loadings[:, 0]))
         if not loadings.any():
@@ -118,7 +193,14 @@ def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIE
     np.fill_diagonal(
         blocks.covariances, np.maximum(correlation.diagonal() * sd**2 - blocks.noise, sd**2 / 10)
     )
-    return maximise(_weighed(dispersion, structure, values)) if structure.sum() <= most else None
+    # Noise in a reading correlates its error with those of its effects, against the sign of the edges. If a
+    # sign test shows that, every cause starts as noisy.
+    against = np.sign(-blocks.edges * correlation)[present.edges]
+    if against.sum() > ENTERS * np.sqrt(len(against)):
+        present.noise[:] |= present.edges.any(0) & allowed.noise
+    if structure.sum() > most:
+        return None
+    return maximise(_weighed(dispersion, structure, values))
 
 
 def relaxed_start(
@@ -150,30 +232,23 @@ def relaxed_start(
         return None
     fit = relax(_weighed(dispersion.lenient, structure, values), space, spread)
     structure, values = fit.structure.copy(), fit.values.copy()
-    if layout.n_variables > SMALL:
-        # Long loops of faint edges mimic the correlations that were screened out, and are slow to climb out
-        # of.
-        faint = closing_edges(
-            layout.blocks(structure).edges,
-            abs(fit.density.blocks.edges) + layout.blocks(space.required).edges * 1e9,
-        )
-        layout.blocks(structure).edges[faint] = layout.blocks(values).edges[faint] = 0
-        structure |= space.required
+    # Long loops of faint edges mimic the correlations that were screened out, and are slow to climb out of.
+    edges, loop = layout.blocks(structure).edges, components(layout.blocks(structure).edges)
+    faint = closing_edges(
+        edges & (np.bincount(loop)[loop] > LONG_LOOP),
+        abs(fit.density.blocks.edges) + layout.blocks(space.required).edges * 1e9,
+    )
+    edges[faint] = layout.blocks(values).edges[faint] = 0
+    structure |= space.required
     return maximise(_weighed(dispersion, structure, values))
 
 
 def _plausible_pairs(dispersion: Dispersion, space: Space) -> Mask:
-    """N x N: every pair of a small study; otherwise those with a partial correlation or a first edge."""
-    observations, n = dispersion.observations, space.layout.n_variables
-    if n <= UNSCREENED:
-        return np.ones((n, n), bool)
-    precision = np.linalg.pinv(observations.scatters.pooled, hermitian=True)
-    sd = np.sqrt(np.where(precision.diagonal() > 0, precision.diagonal(), np.inf))
-    rows = observations.together / dispersion.effects.covariances
-    strength = (precision / np.outer(sd, sd)) ** 2 * np.maximum(rows - n, 1)
-    np.fill_diagonal(strength, 0)
-    most = min(PAIRS_PER_VARIABLE * n, MOST_ENTRIES // 4, n * (n - 1) // 2 - 1)
-    pairs = strength > max(PLAUSIBLE**2, np.sort(strength[np.triu_indices(n, 1)])[-most - 1])
+    """N x N: the pairs with the largest partial correlations, and those with a first edge."""
+    t_ratios, n = _partial_t(dispersion), space.layout.n_variables
+    ranked = np.r_[-np.sort(-t_ratios[np.triu_indices(n, 1)]), -1]
+    most = min(PAIRS_PER_VARIABLE * n, MOST_ENTRIES // 4, np.count_nonzero(ranked > PLAUSIBLE))
+    pairs = t_ratios > ranked[min(max(most, FEWEST_PAIRS), len(ranked) - 1)]
     pairs |= first_equations(dispersion, space, space.allowed)[1] > 0
     return pairs | pairs.T
 

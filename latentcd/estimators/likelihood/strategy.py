@@ -16,11 +16,15 @@ from .moves import DEPTH, Moves
 from .parameters import Kind, Layout, Space
 from .prior import FLAWS, Prior, closing_edges
 from .relaxation import Spread
-from .scoring import Fit, feasible, maximise, refit
+from .scoring import SMALL, Fit, effort, feasible, maximise, refit
 from .search import OUT_OF_REACH, Search
-from .start import SMALL, relaxed_start, textbook_start
+from .start import Resumed, relaxed_start, resumed_start, textbook_start
 
 SPREADS = (Spread(1, 0.05), Spread(0.3, 0.15), Spread(0.3, 0.02), Spread(0.1, 0.3))
+# The entries of a small study in which all pairs are linked.
+MANY_ENTRIES = 3 * SMALL**2 // 2
+# The edges on which a start and its peak may differ in a study of SMALL variables, with no second start.
+DISAGREEMENT = 7
 # Rivals are fitted if their log odds seem above the first bound, and explored if they are above the second.
 DOUBT = 7.0
 WINDOW = 3.0
@@ -35,9 +39,11 @@ class TooManyEntries(Exception):
     """No start is small enough to fit."""
 
 
-def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: bool) -> Search:
+def find_peak(
+    dispersion: Dispersion, space: Space, complete: bool, acyclic: bool, earlier: Resumed | None
+) -> Search:
     """The search that ended highest, with its rivals visited. A `complete` design identifies every edge."""
-    peaks = _climb_from_starts(dispersion, space, complete)
+    peaks = _climb_from_starts(dispersion, space, complete, earlier)
     best, others = peaks[0].settle(), [peak.fit.structure for peak in peaks[1:]]
     best = _without_loops(best) if acyclic else best
     _rise(best, others)
@@ -46,32 +52,82 @@ def find_peak(dispersion: Dispersion, space: Space, complete: bool, acyclic: boo
     return flawless or best
 
 
-def _climb_from_starts(dispersion: Dispersion, space: Space, complete: bool) -> list[Search]:
+def _climb_from_starts(
+    dispersion: Dispersion, space: Space, complete: bool, earlier: Resumed | None
+) -> list[Search]:
     """The peaks above several starts, the best one first."""
-    small = space.layout.n_variables <= SMALL
-    quick = complete and not small
-    first = None if quick else relaxed_start(dispersion, space, SPREADS[0])
+    if earlier and len(earlier.values) == space.layout.size:
+        dispersion = replace(dispersion, components=earlier.components)
+        first: Fit | None = resumed_start(dispersion, space, earlier)
+    else:
+        first = textbook_start(dispersion, space) if complete else None
+    first = first or relaxed_start(dispersion, space, SPREADS[0])
     if (first := first or textbook_start(dispersion, space)) is None:
         raise TooManyEntries
     peaks = [Search(first, Prior.first(space), dispersion).settle()]
-    if quick and not (peaks[0].dispersion.components.any() or _has_flaw_entries(peaks[0])):
-        return peaks
-    if complete and (small or not _has_flaw_entries(peaks[0])):
-        trusting = replace(peaks[0].dispersion, components=np.zeros(2))
-        # Real offsets would fill a large model with links, which would take long to fit and come to nothing.
-        most = max(SMALL**2 + SMALL**2 // 2, 3 * len(peaks[0].fit.entries) // 2)
-        if _challenge(peaks, textbook_start(trusting, space, most), trusting):
-            return peaks
-    for spread in SPREADS[1:] if small else SPREADS[1:2] * _worth_relaxing(peaks[0], complete):
-        best = peaks[0]
-        agreed = _challenge(peaks, relaxed_start(best.dispersion, space, spread, best.fit), best.dispersion)
-        # A complete design has few traps, so there a start that brings nothing is the last. In a partial
-        # one, even two starts often fall into the same trap.
-        if complete and (agreed or peaks[0] is best):
-            break
-    if small and not complete:
-        _challenge(peaks, textbook_start(peaks[0].dispersion, space), peaks[0].dispersion)
+    if complete:
+        _challenge_in_complete(peaks, first)
+    else:
+        _challenge_in_partial(peaks)
     return peaks
+
+
+def _challenge_in_complete(peaks: list[Search], first: Fit) -> None:
+    """A complete design has few traps, so it gets starts only until two agree.
+
+    If the instruments and the likelihood chose the same edges, two have agreed already. The cost of another
+    start grows as the cube of the size, and so does the disagreement that is worth it.
+    """
+    peak, n = peaks[0], peaks[0].space.layout.n_variables
+    offsets_alone = peak.dispersion.components.any() and _flaw_entries(peak) <= 1
+    differing = np.count_nonzero(peak.space.layout.blocks(first.structure != peak.fit.structure).edges)
+    doubtful = differing + DEPTH * _is_flawed(peak) > DISAGREEMENT * (n / SMALL) ** 3
+    spreads = SPREADS[: _affordable(len(SPREADS), n) * doubtful]
+    agreed = bool(spreads) and _relax(peaks, spreads[0])
+    # Flaws may be standing in for many links. Real offsets would fill a large model with links, which would
+    # take long to fit and come to nothing.
+    if offsets_alone or (spreads and (not agreed or _is_flawed(peaks[0]))):
+        agreed |= _trust(peaks)
+    for spread in spreads[1:] * (not agreed):
+        best = peaks[0]
+        if _relax(peaks, spread) or peaks[0] is best:
+            break
+
+
+def _challenge_in_partial(peaks: list[Search]) -> None:
+    """In a partial design even two starts often fall into the same trap, so it gets all that time allows."""
+    space = peaks[0].space
+    count = _affordable(len(SPREADS), space.layout.n_variables)
+    for spread in SPREADS[1 : 1 + count]:
+        _relax(peaks, spread)
+    if count == len(SPREADS):
+        _challenge(peaks, textbook_start(peaks[0].dispersion, space), peaks[0].dispersion)
+
+
+def _affordable(count: int, n_variables: int) -> int:
+    """How many relaxed starts take as long as `count` of them in a small study."""
+    return round(count * effort(n_variables) ** 1.5)
+
+
+def _trust(peaks: list[Search]) -> bool:
+    """Challenge the best peak with the textbook start that takes the responses at face value."""
+    best = peaks[0]
+    trusting, most = (
+        replace(best.dispersion, components=np.zeros(2)),
+        max(MANY_ENTRIES, 3 * len(best.fit.entries) // 2),
+    )
+    start = textbook_start(trusting, best.space, most)
+    # If this structure fits without straying covariances, they must not excuse the other's misfit.
+    if start and trusting.straying and not trusting.updated(start).straying:
+        best.dispersion, trusting = (replace(each, straying=0.0) for each in (best.dispersion, trusting))
+        best.refresh()
+        start = textbook_start(trusting, best.space, most)
+    return _challenge(peaks, start, trusting)
+
+
+def _relax(peaks: list[Search], spread: Spread) -> bool:
+    best = peaks[0]
+    return _challenge(peaks, relaxed_start(best.dispersion, best.space, spread, best.fit), best.dispersion)
 
 
 def _challenge(peaks: list[Search], start: Fit | None, dispersion: Dispersion) -> bool:
@@ -121,8 +177,8 @@ def _flawless_equal(best: Search) -> Search | None:
         starts.append(
             feasible(fit.likelihood, fit.structure & ~flaw, np.where(flaw, space.stated, fit.values))
         )
-    if np.isfinite(space.loop_cost) and space.layout.n_variables <= SMALL:
-        textbook = textbook_start(best.dispersion, space)
+    if np.isfinite(space.loop_cost):
+        textbook = textbook_start(best.dispersion, space, max(MANY_ENTRIES // 3, len(fit.entries)))
         if (
             textbook
             and (start := feasible(fit.likelihood, textbook.structure, textbook.values)).deviance
@@ -140,14 +196,13 @@ def _flawless_equal(best: Search) -> Search | None:
     return None
 
 
-def _worth_relaxing(search: Search, complete: bool) -> bool:
-    """Whether a large study needs a second start, and has time for it. Offsets alone need none."""
-    return (_has_flaw_entries(search) or not complete) and search.space.layout.n_variables <= 2 * SMALL
+def _flaw_entries(search: Search) -> int:
+    """The number of noisy readings, hits and masks, and of variables that a shared response pushes."""
+    return int(FLAWS[search.space.layout.kind[search.fit.entries]].sum())
 
 
-def _has_flaw_entries(search: Search) -> bool:
-    """Whether the structure has several noisy readings, hits or masks, or a shared response."""
-    return bool(FLAWS[search.space.layout.kind[search.fit.entries]].sum() > 1)
+def _is_flawed(search: Search) -> bool:
+    return bool(search.dispersion.components.any() or _flaw_entries(search))
 
 
 def _without_loops(search: Search) -> Search:
@@ -186,11 +241,10 @@ def _recombine(best: Search, others: list[Mask]) -> bool:
 def _explore(best: Search) -> bool:
     """Fit the rivals of the peak exactly, and then those of the best rivals; whether one is better."""
     layout, peak = best.space.layout, best.fit
-    effort = min(1, (SMALL / layout.n_variables) ** 2)
+    share = effort(layout.n_variables)
     origin, moves, explored = peak, best.moves, {peak.entries.tobytes()}
     if any(
-        best.attempt(peak, best.switched(peak, pair))
-        for pair in _reversals(best)[: int(MOST_REFITS * effort)]
+        best.attempt(peak, best.switched(peak, pair)) for pair in _reversals(best)[: int(MOST_REFITS * share)]
     ):
         return True
     while True:
@@ -206,14 +260,14 @@ def _explore(best: Search) -> bool:
             )
             level &= (abs(moves.gain) < 1) & ~moves.presumed
             log_odds[level] = np.maximum(log_odds[level], -1)
-            chosen, budget = chosen & (log_odds > -DOUBT), MOST_REFITS * effort
+            chosen, budget = chosen & (log_odds > -DOUBT), MOST_REFITS * share
         else:
             changed, near = origin.structure != peak.structure, np.zeros(layout.n_variables, bool)
             near[layout.first[changed]] = near[layout.second[changed]] = True
             touches = np.append(near[layout.first] | near[layout.second], False)[moves.switched].any(1)
             chosen, budget = (
                 touches & (chosen & (log_odds > -WINDOW) | (log_odds > 0)),
-                MOST_REFITS * effort / 4,
+                MOST_REFITS * share / 4,
             )
         for switched in moves.switched[chosen][np.argsort(-log_odds[chosen])]:
             if best.is_new(structure := best.switched(origin, switched)):
@@ -226,7 +280,7 @@ def _explore(best: Search) -> bool:
         rivals = [
             key for key in heights if key not in explored and heights[key] > floor and _swaps(best, key)
         ]
-        if not rivals or len(explored) > MOST_EXPLORED * effort:
+        if not rivals or len(explored) > MOST_EXPLORED * share:
             return False
         explored.add(key := max(rivals, key=heights.__getitem__))
         structure = np.isin(np.arange(layout.size), best.visited[key].entries)

@@ -45,12 +45,11 @@ def modelled_totals(joint: JointFit, alpha: float) -> Tests:
     moved = np.zeros(n, bool)
     moved[[target.variable for target in posterior.targets if target.found]] = True
     possible = closure(edges.status != Status.EXCLUDED) & ~np.eye(n, dtype=bool)
-    tests = Tests.blank(
-        np.where(possible, np.where(moved, Status.NOT_DETECTED, Status.NOT_MOVED), Status.EXCLUDED)
-    )
-    tests.status[possible & (edges.status == Status.NEVER_FREE)] = Status.NEVER_FREE
+    status = np.where(possible, np.where(moved, Status.NOT_DETECTED, Status.NOT_MOVED), Status.EXCLUDED)
+    status[possible & (edges.status == Status.NEVER_FREE)] = Status.NEVER_FREE
     # A forbidden edge has no test of its own, though other paths are possible.
-    tests.status[(tests.status == Status.NOT_DETECTED) & np.isnan(estimate)] = Status.MEDIATOR
+    status[(status == Status.NOT_DETECTED) & np.isnan(estimate)] = Status.MEDIATOR
+    tests = Tests.blank(status)
     at = tests.status == Status.NOT_DETECTED
     return decide(
         with_wald_tests(tests, at, estimate[at], Errors(variance, variance, edges.df).at(at)), alpha

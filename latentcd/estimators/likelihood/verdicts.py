@@ -1,6 +1,6 @@
 """From estimates and probabilities to decisions, with the false discovery rate held at alpha."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -52,82 +52,93 @@ class Verdicts:
         self.edge_probability = probability.edges.copy()
         self.pair_probability = 1 - (1 - _both_ways(np.triu(probability.covariances, 1))) * unshared
 
-        self.edges = Tests.blank(plan.edges, plan.edge_blame)
         open_ = ~np.isnan(estimate.edges) & (plan.edges != Status.EXCLUDED)
         silent = untestable.edges & ~plan.identified & ~equivocal.edges
-        _test(self.edges, open_ & ~silent, estimate.edges, variance.edges, df.diagonal()[:, None])
-        _report(
-            self.edges, reported.edges, reported_variance.edges, self.edge_probability, equivocal.edges, alpha
+        edges = Tests.blank(plan.edges, plan.edge_blame)
+        edges = _tested(edges, open_ & ~silent, estimate.edges, variance.edges, df.diagonal()[:, None])
+        edges = _decided(
+            edges, reported.edges, reported_variance.edges, self.edge_probability, equivocal.edges, alpha
         )
-        self.edges.status[constraints.required & open_] = Status.FOUND
+        edges = edges.replaced(constraints.required & open_, status=Status.FOUND)
         if constraints.acyclic is not False:
-            loops = break_loops(self.edges.found, self.edge_probability, layout.blocks(fitted).edges)
-            self.edges.status[loops] = Status.CONFLICT
-            self.edges.status[open_ & silent & closure(self.edges.found).T] = Status.AGAINST_ORDER
+            loops = break_loops(edges.found, self.edge_probability, layout.blocks(fitted).edges)
+            edges = edges.replaced(loops, status=Status.CONFLICT)
+            edges = edges.replaced(open_ & silent & closure(edges.found).T, status=Status.AGAINST_ORDER)
 
-        self.pairs = Tests.blank(plan.confounders, plan.confounder_blame)
+        pairs = Tests.blank(plan.confounders, plan.confounder_blame)
         omega, tested_variance, omega_variance = estimates.omega()
         open_ = np.triu(~np.isnan(omega), 1) & ~np.isin(
             plan.confounders, [Status.EXCLUDED, Status.NEVER_TOGETHER]
         )
         silent = (
-            untestable.covariances
-            & self.pairs.undetermined
-            & ~equivocal.covariances
-            & (unshared > 1 - PLAUSIBLE)
+            untestable.covariances & pairs.undetermined & ~equivocal.covariances & (unshared > 1 - PLAUSIBLE)
         )
-        self.pairs.status[np.triu(~open_ & (plan.confounders == Status.IDENTIFIED))] = Status.TOO_FEW
-        _test(self.pairs, open_ & ~silent, omega, tested_variance, df)
-        _report(
-            self.pairs,
-            omega,
-            omega_variance,
-            self.pair_probability,
-            equivocal.covariances & (unshared > 0.5),
-            alpha,
+        pairs = pairs.replaced(
+            np.triu(~open_ & (plan.confounders == Status.IDENTIFIED)), status=Status.TOO_FEW
         )
+        pairs = _tested(pairs, open_ & ~silent, omega, tested_variance, df)
+        guess = equivocal.covariances & (unshared > 0.5)
+        pairs = _decided(pairs, omega, omega_variance, self.pair_probability, guess, alpha)
         # A misread edge leaves small covariances around it. So where only sparsity speaks for a hidden cause,
         # it must be beyond doubt by itself, and not merely on average with surer ones.
-        alone = self.pairs.tested & (plan.confounders != Status.IDENTIFIED)
-        self.pairs.q_value[alone] = np.maximum(self.pairs.q_value, 1 - self.pair_probability)[alone]
-        self.pairs.status[alone & (self.pairs.q_value > alpha)] = Status.NOT_DETECTED
+        alone = pairs.tested & (plan.confounders != Status.IDENTIFIED)
+        pairs = pairs.replaced(alone, q_value=np.maximum(pairs.q_value, 1 - self.pair_probability)[alone])
+        pairs = pairs.replaced(alone & (pairs.q_value > alpha), status=Status.NOT_DETECTED)
         lower = np.tril_indices(len(df), -1)
-        for table in (getattr(self.pairs, name) for name in TABLES):
-            table[lower] = table.T[lower]
+        pairs = pairs.replaced(lower, **{name: getattr(pairs, name).T[lower] for name in TABLES})
 
         unexplained = (self.linked >= 1 - alpha) & ~(
-            self.edges.found | self.edges.found.T | self.pairs.found | self.pairs.found.T
+            edges.found | edges.found.T | pairs.found | pairs.found.T
         )
-        for tests, chance, guess in (
-            (self.edges, self.edge_probability, equivocal.edges),
-            (self.pairs, self.pair_probability, _both_ways(equivocal.covariances)),
-        ):
-            doubtful = unexplained & (chance >= PLAUSIBLE) | guess & (self.linked > 0.5)
-            doubtful &= tests.status == Status.NOT_DETECTED
-            tests.status[doubtful] = Status.AMBIGUOUS
-            # Equivalent structures leave the size wholly open.
-            tests.std_error[doubtful & guess] = np.inf
+        self.edges = _with_doubts(
+            edges,
+            unexplained & (self.edge_probability >= PLAUSIBLE),
+            equivocal.edges & (self.linked > 0.5) | rivals.cancelled,
+        )
+        guess = _both_ways(equivocal.covariances)
+        self.pairs = _with_doubts(
+            pairs,
+            unexplained & (self.pair_probability >= PLAUSIBLE),
+            guess & (self.linked > 0.5) | rivals.cancelled | rivals.cancelled.T,
+        )
 
-    def withdraw(self, edges: Mask, pairs: Mask) -> None:
-        """Leave undetermined those of the `edges` and `pairs` that were found."""
-        self.edges.status[edges & self.edges.found] = Status.AMBIGUOUS
-        self.pairs.status[pairs & self.pairs.found] = Status.AMBIGUOUS
-
-
-def _test(tests: Tests, at: Mask, estimate: Floats, variance: Floats, df: Floats) -> None:
-    tests.status[at], tests.blame[at], tests.df[:] = Status.NOT_DETECTED, -1, df
-    tests.statistic[at] = ratio(estimate[at], np.sqrt(variance[at]))
-    tests.p_value[at] = two_sided(tests.statistic[at], tests.df[at])
+    def withdrawn(self, edges: Mask, pairs: Mask) -> tuple[Tests, Tests]:
+        """The tests, with those of the `edges` and `pairs` that were found left undetermined."""
+        return (
+            self.edges.replaced(edges & self.edges.found, status=Status.AMBIGUOUS),
+            self.pairs.replaced(pairs & self.pairs.found, status=Status.AMBIGUOUS),
+        )
 
 
-def _report(
+def _tested(tests: Tests, at: Mask, estimate: Floats, variance: Floats, df: Floats) -> Tests:
+    df = np.broadcast_to(df, at.shape).astype(float)
+    statistic = ratio(estimate[at], np.sqrt(variance[at]))
+    return replace(tests, df=df).replaced(
+        at, status=Status.NOT_DETECTED, blame=-1, statistic=statistic, p_value=two_sided(statistic, df[at])
+    )
+
+
+def _decided(
     tests: Tests, estimate: Floats, variance: Floats, probability: Floats, equivocal: Mask, alpha: float
-) -> None:
-    at = tests.tested
-    tests.estimate[at], tests.std_error[at] = estimate[at], np.sqrt(variance[at])
-    chance = np.where(equivocal, np.minimum(probability, 0.5), probability)
-    tests.q_value[at] = q_values(tests.p_value[at], chance[at])
-    tests.status[at & (tests.q_value <= alpha)] = Status.FOUND
+) -> Tests:
+    at, chance = tests.tested, np.where(equivocal, np.minimum(probability, 0.5), probability)
+    tests = tests.replaced(
+        at,
+        estimate=estimate[at],
+        std_error=np.sqrt(variance[at]),
+        q_value=q_values(tests.p_value[at], chance[at]),
+    )
+    return tests.replaced(at & (tests.q_value <= alpha), status=Status.FOUND)
+
+
+def _with_doubts(tests: Tests, plausible: Mask, equivalent: Mask) -> Tests:
+    """Undetermined where an entry that was not found is `plausible`, or is in an `equivalent` structure.
+
+    Equivalent structures leave its size wholly open.
+    """
+    undetected = tests.status == Status.NOT_DETECTED
+    tests = tests.replaced(undetected & (plausible | equivalent), status=Status.AMBIGUOUS)
+    return tests.replaced(undetected & equivalent, std_error=np.inf)
 
 
 def q_values(p_values: Floats, probability: Floats) -> Floats:
