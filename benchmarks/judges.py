@@ -39,12 +39,11 @@ def court(design, judges, cases, strength, rng):
         y = y * np.exp(rng.normal(0, 0.3, judges))[judge]
     elif design == "clustered by day":
         y = y + 0.5 * rng.standard_normal(100)[day]
-    return pd.DataFrame({"x": x, "y": y, "judge": judge, "day": day})
+    return pd.DataFrame({"x": x, "y": y, "judge": pd.Categorical(judge), "day": day})
 
 
 def one_run(design, table):
-    indicators = pd.get_dummies(table.judge, prefix="z", drop_first=True, dtype=float)
-    experiment = lcd.Experiment(table.join(indicators), instruments=dict.fromkeys(indicators, "x"))
+    experiment = lcd.Experiment(table, instruments={"judge": "x"})
     result = lcd.discover(experiment, ["x", "y"], **DESIGNS[design])
     effect = result.effect("x", "y")
     row = {
@@ -54,6 +53,7 @@ def one_run(design, table):
         "misfit": result.checks.failed.iloc[0],
     }
     if design == "default":
+        indicators = pd.get_dummies(table.judge, drop_first=True, dtype=float)
         arrays = indicators.to_numpy(), table[["x"]].to_numpy(), table.y.to_numpy()
         row["ivmodels' width"] = inverse_conditional_likelihood_ratio_test(*arrays, tol=1e-4).length()
     return row

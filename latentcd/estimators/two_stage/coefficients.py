@@ -45,7 +45,7 @@ def edge_tests(
             table[:, j], errors = _screened_out(additions, errors, screen), errors.at(equation.causes)
         else:
             errors = fit.mixtures.errors(each)
-        table[:, j, equation.causes] = _kept(equation, errors)
+        table[:, j, equation.causes] = _kept(fit, errors)
     _refine(Coefficients(*table), fits, identification)
     blank = Tests.blank(identification.edges, identification.edge_blame)
     tests = with_robust_tests(blank, identification.identified, Coefficients(*table), alpha)
@@ -69,10 +69,14 @@ def _classical_terms(equation: Equation) -> Floats:
     return np.array([np.full(len(size), equation.structural @ with_u), ux, np.maximum(xx, 0)]) * size
 
 
-def _kept(chosen: Equation, errors: Errors) -> Coefficients:
-    """The tests are written about the two-stage estimate, whichever estimator was `chosen`."""
-    equation, size = chosen.two_stage, chosen.bread.diagonal()
-    design_effect = ratio(errors.test_variance, chosen.residual.variance * (chosen.influence**2).sum(1))
+def _kept(fit: Fit, errors: Errors) -> Coefficients:
+    """The tests are written about the two-stage estimate, whichever estimator was chosen."""
+    chosen, equation, gradients = fit.equation, fit.equation.two_stage, fit.equation.influence
+    if chosen.start:  # Scores with a mean would pass for dependence within large clusters.
+        gradients = np.linalg.pinv(chosen.fitted)
+        errors = fit.sandwich.errors(gradients)._replace(variance=errors.variance)
+    size = equation.bread.diagonal()
+    design_effect = ratio(errors.test_variance, chosen.residual.variance * (gradients**2).sum(1))
     uu, ux, xx = _classical_terms(equation) * design_effect
     misfit = ((equation.explained @ equation.structural) ** 2).sum() * (equation.restrictions > 1)
     if equation.is_identity:  # Its coefficients are known to rounding error, however weak the instruments.

@@ -246,15 +246,19 @@ class Equation:
         """The instruments left for one cause once each of the others has taken one."""
         return self.stage.n_instruments - len(self.causes) + 1
 
+    @property
+    def fitted(self) -> Floats:
+        """The causes' first-stage fits. For LIML, those of what u leaves of them, so that scores sum to 0."""
+        if not self.start:
+            return self.explained[:, 1:]
+        with_u = self.unexplained @ self.structural
+        slopes = with_u[1:] / (with_u @ self.structural or 1)
+        return self.explained[:, 1:] - np.outer(self.explained @ self.structural, slopes)
+
     def unspent(self, spared: int | None = None) -> Floats:
         """An orthonormal basis, a row each, of the instruments that no cause takes but the `spared` one."""
-        excluded, fitted = self.stage.excluded, self.explained[:, 1:]
-        if self.start and spared is None:  # LIML's instruments are the fits of what u leaves of the causes.
-            with_u = self.unexplained @ self.structural
-            fitted = fitted - np.outer(
-                self.explained @ self.structural, with_u[1:] / (with_u @ self.structural or 1)
-            )
-        spent = span(excluded @ (fitted if spared is None else np.delete(fitted, spared, axis=1)))
+        excluded = self.stage.excluded
+        spent = span(excluded @ (self.fitted if spared is None else np.delete(self.fitted, spared, axis=1)))
         return np.linalg.qr(spent, mode="complete")[0][:, spent.shape[1] :].T @ excluded
 
     @cached_property
