@@ -4,7 +4,8 @@
 
 Each study has 10 to 20 genes with means from 0.3 to 50, and as many edges. Each gene has three guides of 100
 cells that cut its rate to a quarter, and there are 2,000 non-targeting cells. The rows of the table change
-that as their names say. "Covered" is the share of the true edges found whose interval holds the true effect.
+that as their names say. A small library is those genes and about 300 other counts. "Covered" is the share of
+the true edges found whose interval holds the true effect.
 
 With --plain, the counts are taken as log(1 + counts per 10,000) and read as if they were measurements.
 """
@@ -32,6 +33,7 @@ CASES = {
     "guides-pooled": ({}, {"guide": None}, 0),
     "no-library": ({}, {"library_size": None}, 0),
     "no-library-overdispersed": ({"overdispersion": 0.2}, {"library_size": None}, 0),
+    "small-library": ({}, {"library_size": "small"}, 0),
     "confounded": ({}, {}, 4),
     "confounded-no-library": ({}, {"library_size": None}, 4),
 }
@@ -44,8 +46,10 @@ def analyse(case, seed, plain):
     screen = simulate_counts(model, rng=rng, **simulated)
     table, genes = screen.to_frame(), list(model.variables)
     settings = {"counts": True, "library_size": "n_counts", "guide": "guide"} | read
+    table["small"] = table[genes].sum(axis=1) + rng.binomial(table["n_counts"], 0.03)
     if plain:
-        library = table["n_counts"] if settings["library_size"] else table[genes].sum(axis=1).clip(lower=1)
+        column = settings["library_size"]
+        library = table[column] if column else table[genes].sum(axis=1).clip(lower=1)
         table[genes], settings = np.log1p(table[genes].div(library, axis=0) * 10_000), {}
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "screen.csv"), index=False)

@@ -19,7 +19,7 @@ from .results.estimators import estimator_notes
 from .results.result import Result
 from .results.setup import Setup
 from .screening import Roles, find_responses, fit_screen, is_screen
-from .study.counts import DEPTH, known_noise
+from .study.counts import DEPTH, KnownNoise
 from .study.experiment import Experiment, Summary
 from .study.knowledge import Constraints, Knowledge
 from .study.loaded import LoadedStudy
@@ -145,8 +145,7 @@ def discover(
             try:
                 if reduced.identities:
                     raise likelihood.Unsuitable(f"an exact linear equation ties {reduced.identities[0]}")
-                noise = known_noise(given.experiments, names)
-                noise = None if noise is None else noise / reduced.study.scale[: len(names)] ** 2
+                noise = KnownNoise.of(given.experiments, names, reduced.study.scale)
                 joint = likelihood.fit(
                     reduced.exogenous, constraints, identification, names, alpha, noise, _earlier
                 )

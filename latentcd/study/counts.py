@@ -19,6 +19,8 @@ from .names import Name
 
 # The control that is added for what normalising leaves of the dependence on depth.
 DEPTH = "log library size"
+# Fewer genes cannot show depth: those that are not linked need not be the largest group that agrees.
+FEWEST_GENES = 5
 MOST_ROWS_PER_CHUNK = 2000
 MOST_VALUES_PER_CHUNK = 8_000_000
 # If a condition expects fewer counts of a gene than this, even none at all has a chance of about 1% or more.
@@ -77,15 +79,32 @@ class Expression:
         return totals[:, self.places]
 
 
-def known_noise(experiments: Sequence[Experiment], variables: Sequence[Name]) -> Floats | None:
-    """Experiments x variables: the variance of the sampling noise, or None if no experiment knows any."""
-    if all(each.sampling_noise is None for each in experiments):
-        return None
-    names, noise = pd.Index(variables, tupleize_cols=False), np.zeros((len(experiments), len(variables)))
-    for row, each in zip(noise, experiments, strict=True):
-        if each.sampling_noise is not None:
-            row[:] = each.sampling_noise.reindex(names, fill_value=0.0)
-    return noise
+@dataclass(frozen=True)
+class KnownNoise:
+    """The noise that readings are known to have at the least, in standard units.
+
+    Attributes
+    ----------
+    variances
+        Experiments x variables.
+    depth
+        What an unknown depth adds to each variable, up to a factor; zeros if depth is known.
+    """
+
+    variances: Floats
+    depth: Floats
+
+    @classmethod
+    def of(cls, experiments: Sequence[Experiment], variables: Sequence[Name], scale: Floats) -> "KnownNoise":
+        """`scale` begins with the variables' standard units."""
+        names, scale = pd.Index(variables, tupleize_cols=False), scale[: len(variables)]
+        variances, depth = np.zeros((len(experiments), len(names))), np.zeros(len(names), bool)
+        for row, noise in zip(variances, (each.sampling_noise for each in experiments), strict=True):
+            if noise is not None:
+                row[:] = noise.variances.reindex(names, fill_value=0.0)
+                depth |= noise.unknown_depth and names.isin(noise.variances.index)
+        # The log ratios of a handful of genes say too little, and the genes that were left out showed depth.
+        return cls(variances / scale**2, depth * (depth.sum() >= FEWEST_GENES) / scale)
 
 
 def too_rare(totals: Floats, cells: Ints) -> Mask:

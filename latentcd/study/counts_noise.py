@@ -130,8 +130,13 @@ class PoissonLognormal:
     spread: Ints
 
     @classmethod
-    def fit(cls, sizes: Floats, means: Floats, variances: Floats) -> "PoissonLognormal":
-        """Match each gene's mean and variance of z, in cells of these `sizes`."""
+    def fit(
+        cls, sizes: Floats, means: Floats, variances: Floats, weights: Floats | Ints | None = None
+    ) -> "PoissonLognormal":
+        """Match each gene's `variances` of z, in cells of these `sizes`.
+
+        They are pooled with `weights` over experiments whose `means` of z are the rows of a table.
+        """
         quantiles = np.unique(np.quantile(sizes, (np.arange(SIZES) + 0.5) / SIZES), return_counts=True)
         mean, noise = np.average([_given_rate(size) for size in quantiles[0]], 0, quantiles[1])
         curves = np.array([mean, mean**2, noise])
@@ -139,7 +144,9 @@ class PoissonLognormal:
             [gaussian_filter1d(curves, spread / STEP, mode="nearest", truncate=7) for spread in SPREADS], 1
         )
         total = square - mean**2 + noise
-        implied = np.array([np.interp(means, *curve) for curve in zip(mean, total, strict=True)])
+        implied = np.array(
+            [np.average(np.interp(means, *curve), 0, weights) for curve in zip(mean, total, strict=True)]
+        )
         return cls(mean, noise, abs(implied - variances).argmin(0))
 
     def noise_at(self, means: Floats) -> Floats:

@@ -84,10 +84,12 @@ class Scale:
         if within.df < FEWEST_DF:
             return cls()
         varies, means = within.last_covariate > LEAST_DEPTH_VARIANCE, within.pooled(within.means)
-        model = PoissonLognormal.fit(sizes[np.concatenate(groups)], means, within.variances)
+        used = sizes[np.concatenate(groups)]
         if not few:
+            model = PoissonLognormal.fit(used, means[None], within.variances)
             shares = _share(model.noise_at(means), within.variances)
             return cls(None, (shares * within.variances)[None], shares, varies)
+        model = PoissonLognormal.fit(used, within.means, within.variances, within.cells - 1)
         baseline = baseline | ~baseline.any()
         tangents, variances = model.tangents(within, baseline), within.variances
         pooled, noise = within.pooled(tangents.noise), tangents.noise / tangents.slope**2

@@ -48,6 +48,17 @@ class Summary:
         return self.covariance.columns
 
 
+@dataclass(frozen=True, eq=False)
+class SamplingNoise:
+    """What is known of the noise in counts: its `variances` by gene, and whether it has an unknown depth.
+
+    Such a depth adds the same amount to every gene in a row.
+    """
+
+    variances: pd.Series
+    unknown_depth: bool = False
+
+
 class _Columns(tuple[Name, ...]):
     """Column names that keep their hash and their set: a screen has thousands in each experiment."""
 
@@ -103,7 +114,7 @@ class Experiment:
     Attributes
     ----------
     sampling_noise
-        For rows that `read_study` made of counts, the known variance of the noise in each gene; else None.
+        For rows that `read_study` made of counts, what is known of their noise; else None.
 
     Examples
     --------
@@ -132,7 +143,7 @@ class Experiment:
         self.name = name
         self.data = _as_table(data)
         self.columns = _columns(self.data.columns)
-        self.sampling_noise: pd.Series | None = None
+        self.sampling_noise: SamplingNoise | None = None
         self._check_roles()
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import Floats, Mask
 from ...graphs.order import closure, on_loop
 from ...inference.wald import t_critical
+from ...study.counts import KnownNoise
 from ...study.design import Design
 from ...study.exogenous import ExogenousBasis
 from ...study.instruments import Instruments
@@ -72,7 +73,7 @@ class JointFit:
 
     @property
     def is_flawed(self) -> bool:
-        noise = self.estimates.fit.density.blocks.noise
+        noise = self.estimates.fit.density.blocks.noise + self.dispersion.observations.scatters.noise
         return bool(self.responses_are_flawed or noise.any() or (self.dispersion.scales != 1).any())
 
 
@@ -82,13 +83,13 @@ def fit(
     plan: Identification,
     names: Sequence[Name],
     alpha: float,
-    known_noise: Floats | None = None,
+    known_noise: KnownNoise | None = None,
     earlier: Resumed | None = None,
 ) -> JointFit:
     """Estimate the model of a real experiment, and decide on every edge, confounder and target.
 
-    `known_noise`, K x N, is the variance of the noise that each reading is known to have at the least. A
-    stated reliability takes its place. The search of a resample begins where the `earlier` one ended.
+    A stated reliability takes the place of a variable's `known_noise`. The search of a resample begins where
+    the `earlier` one ended.
 
     Raises
     ------
@@ -98,7 +99,9 @@ def fit(
     study, design = sources.study, sources.study.design
     _check_size(sources, known_noise)
     if known_noise is not None:
-        known_noise = known_noise * np.isnan(constraints.reliability)
+        known_noise = replace(
+            known_noise, variances=known_noise.variances * np.isnan(constraints.reliability)
+        )
     scatters = Scatters.of(sources, known_noise)
     _check_noise(scatters)
     effects = design_effects(sources, scatters)
@@ -180,7 +183,7 @@ def fit(
     return JointFit(estimate, estimates, search.dispersion)
 
 
-def _check_size(sources: ExogenousBasis, known_noise: Floats | None) -> None:
+def _check_size(sources: ExogenousBasis, known_noise: KnownNoise | None) -> None:
     study, design, n = sources.study, sources.study.design, sources.study.n_variables
     if obstacle := joint_obstacle(design, sources.residual_df):
         raise Unsuitable(obstacle)
@@ -189,7 +192,7 @@ def _check_size(sources: ExogenousBasis, known_noise: Floats | None) -> None:
     own = design.shifted.sum() + sum(pushes.sum() for pushes in design.instruments)
     if n * study.n_controls + own > MOST_COEFFICIENTS:
         raise Unsuitable(f"the controls, shifts and instruments take over {MOST_COEFFICIENTS:,} coefficients")
-    keys = [design.cut, design.shifted, *([] if known_noise is None else [known_noise])]
+    keys = [design.cut, design.shifted, *([] if known_noise is None else [known_noise.variances])]
     layers = len(np.unique(np.hstack(keys), axis=0))
     if max(9 * layers, 4 * len(sources)) * n**2 > MOST_CELLS:
         raise Unsuitable(f"{len(design.free):,} experiments are too many for {n:,} variables")
@@ -208,7 +211,7 @@ def _variances_of_readings(scatters: Scatters, passive: Mask) -> tuple[Floats, F
     """
     squares = scatters.scatter.diagonal(0, 1, 2)
     if scatters.blur is not None:
-        added = scatters.blur.diagonal(0, 1, 2) - scatters.noise
+        added = scatters.blur.diagonal(0, 1, 2) - scatters.noise - scatters.depth**2
         squares = squares - scatters.df[:, None] * added * scatters.observed
     df = scatters.df[:, None] * scatters.observed
     used = passive[:, None] | (passive @ df < df.sum(0) / len(df) / 2)

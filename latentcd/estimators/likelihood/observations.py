@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask
+from ...study.counts import KnownNoise
 from ...study.design import Design
 from ...study.exogenous import ExogenousBasis, Role
 from .stacks import outer_mask
@@ -20,6 +21,8 @@ from .stacks import outer_mask
 # large enough for that to be the quicker way. The results are the same either way.
 MOST_DEPARTURES = 2
 FEWEST_TO_SHARE = 18
+# The standard deviation, in standard units, that stands for an unknown depth.
+UNKNOWN_DEPTH = 100.0
 
 
 class Subsets:
@@ -45,7 +48,8 @@ class Scatters:
     `observed` marks the variables that were recorded and not set, and the scatter is zero for the others.
     It includes the experiment's `blur`, the noise that stands for its missing cells, which is None if no
     experiment has any. The blur also holds `noise`, K x N: what the readings are known to have had from the
-    start, as counts have from sampling.
+    start, as counts have from sampling. And it holds an unknown `depth`, N: a direction with so large a
+    variance that only contrasts free of it count.
     """
 
     scatter: Floats
@@ -53,9 +57,10 @@ class Scatters:
     observed: Mask
     blur: Floats | None
     noise: Floats
+    depth: Floats
 
     @classmethod
-    def of(cls, sources: ExogenousBasis, noise: Floats | None = None) -> "Scatters":
+    def of(cls, sources: ExogenousBasis, known: KnownNoise | None = None) -> "Scatters":
         study, n = sources.study, sources.study.n_variables
         observed = ~study.design.cut
         scatter = np.empty((len(observed), n, n))
@@ -69,10 +74,12 @@ class Scatters:
                 blur[k] = block.gaps.blur * (block.n / block.weight)
                 scatter[k] += blur[k] * sources.residual_df[k]
         scatter *= observed[:, :, None] & observed[:, None, :]
-        noise = np.zeros(observed.shape) if noise is None else noise
-        if noise.any():
-            blur = noise[:, :, None] * np.eye(n) + (0 if blur is None else blur)
-        return cls(scatter, sources.residual_df, observed, blur, noise)
+        noise, depth = (known.variances, known.depth) if known else (np.zeros(observed.shape), np.zeros(n))
+        if depth.any():
+            depth = depth * (UNKNOWN_DEPTH / np.sqrt(np.mean(depth**2)))
+        if noise.any() or depth.any():
+            blur = noise[:, :, None] * np.eye(n) + np.outer(depth, depth) + (0 if blur is None else blur)
+        return cls(scatter, sources.residual_df, observed, blur, noise, depth)
 
     @cached_property
     def pooled(self) -> Floats:
