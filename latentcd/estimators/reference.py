@@ -131,17 +131,19 @@ def _mean_covariance(
         values = rows.values[:, :count] * rows.root[:, None]
         return (values if mixing is None else values @ mixing.T) * used[k]
 
-    if study.n_clusters:
+    # Effects that were absorbed within the clusters leave each a sum of zero. The mean is then given them.
+    clustered = study.n_clusters and not chosen @ (study.absorbed_df * study.nested_df)
+    if clustered:
         clusters = Clusters(study)
         units = clusters.units[chosen].sum()
         most_df = float(clusters.df(clusters.count(study.has_rows) / clusters.span))
-    if chosen.any() and (study.n_clusters or study.weighted):
+    if chosen.any() and (clustered or (study.weighted and not study.n_clusters)):
         squares = score_products(study, scores, chosen)
     elif mixing is None:
         squares = study.pooled(chosen)[:count, :count]
     else:
         squares = np.nan_to_num(exogenous.covariance(mixing)[0]) * ((used.T * exogenous.weighted_df) @ used)
-    df = float(units - chosen @ (1 + study.absorbed_df * (not study.n_clusters))) or np.nan
+    df = float(units - chosen @ (1 + study.absorbed_df * (not clustered))) or np.nan
     return ratio(squares, np.outer(weights, weights)) * units / df, min(df, most_df)
 
 

@@ -121,3 +121,10 @@ def test_offsets_between_replicates_enter_the_errors(method, design):
     assert np.mean([effect.p_value < 0.05 for effect in effects]) < 0.05 + 3.3 * np.sqrt(0.05 * 0.95 / 100)
     spread = np.std([effect.estimate for effect in effects])
     assert np.sqrt(np.mean([effect.std_error**2 for effect in effects])) == pytest.approx(spread, rel=0.25)
+
+
+def test_effects_absorbed_within_the_clusters_leave_the_baseline_mean_an_error():
+    rows = lcd.LinearSEM({("x", "y"): 0.5}).sample(1000, instruments={"z": "x"}, rng=0).data
+    experiment = lcd.Experiment(rows.assign(firm=pd.Categorical(rows.index // 10)), instruments={"z": "x"})
+    result = lcd.discover(experiment, ["x", "y"], "firm", lcd.Knowledge(tiers=["x", "y"]), cluster="firm")
+    assert result.predict(do={"x": rows.x.mean()}).means.std_error["y"] == pytest.approx(1000**-0.5, rel=0.15)
