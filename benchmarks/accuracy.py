@@ -57,15 +57,21 @@ def ours(method):
     return run
 
 
-def plain_llc(tables):
-    """LLC with no penalty: B from the total effects, Ω from the passive rows, bootstrap z tests, FDR 5%."""
+def plain_llc(tables, kind="randomized"):
+    """LLC with no penalty: B from the total effects, Ω from the passive rows, bootstrap z tests, FDR 5%.
+
+    A total effect is a slope on the randomized target, or a ratio of changes in mean for the other kinds.
+    """
 
     def estimate(tables):
-        covariances = [np.cov(table.T) for table in tables]
-        total = np.array([covariances[i + 1][i] / covariances[i + 1][i, i] for i in range(len(tables) - 1)]).T
-        inverse = np.linalg.inv(total)
+        passive, *others = tables
+        if kind == "randomized":
+            responses = np.array([np.cov(table.T)[i] for i, table in enumerate(others)]).T
+        else:
+            responses = np.array([table.mean(0) - passive.mean(0) for table in others]).T
+        inverse = np.linalg.inv(responses / responses.diagonal())
         W = inverse / inverse.diagonal()[:, None]
-        return np.array([-W, W @ covariances[0] @ W.T])
+        return np.array([-W, W @ np.cov(passive.T) @ W.T])
 
     def significant(z, tested):
         found = np.zeros_like(tested)
