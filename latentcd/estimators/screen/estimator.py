@@ -13,16 +13,18 @@ from ...study.screen import Screen
 from ..estimate import Estimate, Flaws, Posterior, Status, Target, Tests
 from .between import Between
 from .findings import Readouts, ScreenFit
+from .flaws import is_shown
 from .low_rank import CLIP
 from .mixtures import UNIT, false_discovery_rates
 from .pairs import Pairs, fit_pairs
 from .responses import Totals, reduced_form, responses, total_effects
-from .search import STAYS, Search, known_noise, search
+from .search import STAYS, Search
 
 
 def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     """Estimate a screen whose experiments have several rows each."""
-    found, causes, noise = search(screen, constraints), screen.n_causes, known_noise(screen, constraints)
+    found = Search(screen, constraints).run()
+    causes, noise = screen.n_causes, found.noise
     edges = _edges(found, constraints, alpha)
     pairs = fit_pairs(screen, found, edges.found, noise)
     confounders = _confounders(pairs, screen, constraints, alpha)
@@ -222,9 +224,9 @@ def _flaws(state: Between, pairs: Pairs, known: Floats) -> Flaws:
     unclear = pairs.noise.shown & ~pairs.noise.told & (known == 0)
     loadings = state.levels[:causes, 1:]
     return Flaws(
-        batch=float(np.sqrt(state.batch.mean())) * state.has_batch,
+        batch=float(np.sqrt(state.batch.mean())) * is_shown(state.own_batch),
         response=(np.linalg.norm(loadings, axis=1) * np.sign(loadings[:, :1].sum(1))).astype(float),
-        slopes=float(np.sqrt(state.slopes)) * state.has_slopes,
+        slopes=float(np.sqrt(state.slopes)) * is_shown(state.own_slopes),
         covariances=0.0,
         scales=np.ones(state.screen.n_experiments),
         noise=noise,

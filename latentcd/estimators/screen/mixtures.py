@@ -6,8 +6,10 @@ from ...arrays import Floats
 
 # A real effect has this variance in standard units: the unit-information prior (Kass and Wasserman 1995).
 UNIT = 1.0
-# Odds are capped here, which keeps them finite in single precision.
-MOST_LOG_ODDS = 60.0
+# Odds are capped here, which keeps their products within the range of single precision.
+MOST_LOG_ODDS = 30.0
+# The median of chi-square with one degree of freedom.
+MEDIAN_SQUARE = 0.4549
 
 
 def log_normal(value: Floats, variance: Floats | float) -> Floats:

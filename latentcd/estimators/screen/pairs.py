@@ -16,9 +16,10 @@ from scipy import sparse
 
 from ...arrays import Floats, Mask
 from ...study.screen import Screen
-from .between import FLAT, MEDIAN_SQUARE
+from .between import FLAT
+from .laws import LEAST_RELIABILITY
 from .low_rank import CLIP, is_broad, leading_factors
-from .mixtures import MOST_LOG_ODDS, log_bayes_factor, log_normal, log_odds, probability
+from .mixtures import MEDIAN_SQUARE, MOST_LOG_ODDS, log_bayes_factor, log_normal, log_odds, probability
 from .search import Search
 
 # An edge less probable than this is left out of the variances, which keeps them sparse products.
@@ -67,7 +68,7 @@ def fit_pairs(screen: Screen, found: Search, edges: Mask, known_noise: Floats) -
     cut = screen.design.cut.mean(0, dtype=np.float32)
     doubt[:causes] += (cut[:, None] * effects[:causes]) ** 2
     structure = sparse.eye_array(count, causes, dtype=np.float32, format="csr") - sparse.csr_array(effects)
-    doubts, covariance = sparse.csr_array(doubt), screen.covariance.astype(np.float32)
+    doubts, covariance = sparse.csr_array(doubt), found.covariance
 
     with_causes = covariance - sparse.csr_array(effects) @ covariance[:causes]
     errors = np.maximum(1 - (effects * (covariance + with_causes)).sum(1), FLAT)
@@ -97,11 +98,11 @@ def fit_pairs(screen: Screen, found: Search, edges: Mask, known_noise: Floats) -
     support = found.weighed.support + _inherited(
         found, edges, covariance, with_causes, effects, errors / screen.df
     )
-    rivals = _both_ways(np.exp(np.minimum(support, MOST_LOG_ODDS)) * found.rates * found.allowed)
+    rivals = _both_ways(np.exp(np.minimum(support, MOST_LOG_ODDS)) * found.laws.rates * found.allowed)
     hidden = _hidden_share(linked, rivals * ~either, other)
     true_errors = errors - structure.power(2) @ (known_noise + noise.mean)
     return Pairs(
-        residual, variance, linked, linked * hidden, np.maximum(true_errors, FLAT), noise,
+        residual, variance, linked, linked * hidden, np.maximum(true_errors, LEAST_RELIABILITY * errors), noise,
         loadings, loading_variances,
     )  # fmt: skip
 

@@ -7,15 +7,14 @@ and a response that most experiments share is taken out first.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import sparse, special
 
 from ...arrays import Floats, Mask
 from ...inference.multiplicity import adjust
 from ...study.screen import Screen
-from .between import FLAT, Between
+from .between import FLAT, ROUNDING, Between
 from .findings import Responses
-
-STEPS = 3
+from .flaws import update_dispersion
 
 
 class Totals(NamedTuple):
@@ -34,17 +33,19 @@ def reduced_form(structural: Between) -> Between:
     state = Between(structural.screen, structural.batch)
     state.scores = structural.scores
     none, everything = np.zeros(state.coefficients.shape, bool), np.arange(len(state.changes))
-    for _ in range(STEPS):
-        state.fit(none, everything)
-        state.update_dispersion(none)
+    state.fit(none, everything)
+    state.fit(none, everything)
+    update_dispersion(state)
+    state.fit(none, everything)
     return state
 
 
 def against_baselines(screen: Screen, batch: float) -> Between:
     """The plain differences from the baselines, for a study whose offsets have this known variance."""
     state = Between(screen, np.full(len(screen.scale), batch, np.float32))
-    state.clean = state.free * state.baseline
-    state.residuals -= (np.vecdot(state.weights, state.changes) * state.level_variance)[:, None]
+    weights = state.free * state.baseline / state.variances
+    state.level_variance = 1 / (weights.sum(1) + FLAT)
+    state.residuals -= (np.vecdot(weights, state.changes) * state.level_variance)[:, None]
     return state
 
 
@@ -89,9 +90,9 @@ def total_effects(reduced: Between, structural: Between, edges: Mask, alpha: flo
     A hit that no replicate repeats may be off-target, so its consequences along the `edges` count as error.
     """
     screen, causes = reduced.screen, reduced.screen.n_causes
-    pushes, typical = structural.pushes(), reduced.seen.mean(0) / reduced.variances.mean(0)
+    pushes, typical = structural.pushes(), reduced.precision
     gram = (pushes * typical) @ pushes.T
-    inverse = linalg.inv(gram + np.diag(1e-4 * gram.diagonal() + FLAT).astype(np.float32))
+    inverse = np.linalg.inv(gram + np.diag(10 * ROUNDING * gram.diagonal() + FLAT))
     influence = inverse @ (pushes * typical)
 
     hits = structural.residuals * (structural.free - structural.clean > 0.5)
@@ -99,7 +100,7 @@ def total_effects(reduced: Between, structural: Between, edges: Mask, alpha: flo
     replicates = sparse.csr_array((np.ones(len(group), np.float32), (np.arange(len(group)), group)))
     hits *= abs(np.sign(hits) @ replicates)[:, group] < 2
     effects = structural.coefficients * edges
-    hits += sparse.csr_array(effects) @ linalg.solve(
+    hits += sparse.csr_array(effects) @ np.linalg.solve(
         np.eye(causes, dtype=np.float32) - effects[:causes], hits[:causes]
     )
 

@@ -28,31 +28,28 @@ class Partial(NamedTuple):
         return np.clip(self.product / np.sqrt(self.cause * self.effect), -1, 1)
 
 
-def unexplained(gram: Floats, parents: Mask, equations: Ints, ridge: float = FLAT) -> Floats:
+def unexplained(gram: Floats, parents: Mask, equations: Ints, ridge: float) -> Floats:
     """For each of the `equations`, the diagonal of the C x C `gram` given its parents."""
-    left = np.tile(gram.diagonal(), (len(parents), 1))
-    for rows, causes in by_size(parents, equations[parents[equations].any(1)], len(gram)):
+    left, parents = np.tile(gram.diagonal(), (len(equations), 1)), parents[equations]
+    for rows, causes in by_size(parents, np.flatnonzero(parents.any(1)), len(gram)):
         inner = gram[causes[:, :, None], causes[:, None]] + ridge * np.eye(causes.shape[1])
         root = np.linalg.inv(np.linalg.cholesky(inner)).astype(gram.dtype)
         left[rows] -= ((root @ gram[causes]) ** 2).sum(1)
-    return np.maximum(left[equations], FLAT)
+    return np.maximum(left, FLAT)
 
 
 def partial_moments(covariance: Floats, parents: Mask, equations: Ints) -> Partial:
     """The rows of `Partial` for the `equations`, from the G x C `covariance` of standardised variables."""
-    count = covariance.shape[1]
-    product, effect = covariance.copy(), np.ones_like(covariance)
-    cause = np.ones_like(covariance)
-    cause[equations] = unexplained(covariance[:count], parents, equations, ROUNDING)
-    for rows, causes in by_size(parents, equations[parents[equations].any(1)], count):
+    count, product = covariance.shape[1], covariance[equations]
+    cause, effect = unexplained(covariance[:count], parents, equations, ROUNDING), np.ones_like(product)
+    parents = parents[equations]
+    for rows, causes in by_size(parents, np.flatnonzero(parents.any(1)), count):
         at = (rows[:, None], causes)
-        inverse = np.linalg.inv(
-            covariance[causes[:, :, None], causes[:, None]] + ROUNDING * np.eye(causes.shape[1])
-        )
-        slopes = (inverse @ covariance[at][..., None])[..., 0]
+        inner = covariance[causes[:, :, None], causes[:, None]] + ROUNDING * np.eye(causes.shape[1])
+        inverse = np.linalg.inv(inner)
+        slopes = (inverse @ product[at][..., None])[..., 0]
+        effect[rows] = left = np.maximum(1 - (slopes * product[at]).sum(1, keepdims=True), FLAT)
         product[rows] -= (slopes[:, None].astype(covariance.dtype) @ covariance[causes])[:, 0]
-        left = np.maximum(1 - (slopes * covariance[at]).sum(1, keepdims=True), FLAT)
-        effect[rows] = left
         cause[at] = own = 1 / np.diagonal(inverse, 0, 1, 2)
         product[at], effect[at] = slopes * own, left + slopes**2 * own
-    return Partial(product[equations], cause[equations], effect[equations])
+    return Partial(product, cause, effect)
