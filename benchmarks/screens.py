@@ -50,7 +50,7 @@ for first in range(0, data.n_obs, 2000):
 
 
 def simulate(seed, targets=300, readouts=0, rows=100, guides=1, kind="shifted", pairs=None, flaws=FLAWS):
-    """A model and its screen. Each readout has up to two causes, and one in ten a hidden cause with a target."""
+    """A model and its screen. A readout has up to two causes; one in ten is confounded with a target."""
     rng = np.random.default_rng(seed)
     core, count = lcd.LinearSEM.random(targets, degree=3, confounders=pairs, rng=rng), targets + readouts
     B, omega = np.zeros((count, count)), np.eye(count)
@@ -145,7 +145,7 @@ def sparse(options):
 def write(options):
     model = lcd.LinearSEM.random(500, degree=3, rng=0)
     counts = simulate_counts(
-        model, readouts=7500, cells=64, baseline_guides=63, failing=0.1, means=(0.05, 3), rng=0
+        model, readouts=7500, cells=64, baseline_guides=63, failing=0.1, means=(0.03, 1), rng=0
     )
     counts.write_h5ad(Path(options.folder) / "screen.h5ad")
 

@@ -1,137 +1,32 @@
-"""From the rows of a screen to a `Screen`, in one pass whose cost grows with causes times variables."""
+"""From the sums over a screen's rows to a `Screen`: contrasts, controls and standard units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 from scipy.linalg import pinvh
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, Mask
 from .checks import DEPENDENT
-from .columns import LEAVE_OUT, absent_variables, titles
+from .columns import LEAVE_OUT, Columns, absent_variables
 from .design import Design
 from .encoding import Encoder
-from .experiment import is_dask
 from .labels import Labels, Sample
-from .levels import MOST_INDICATORS, Tally, with_levels
 from .names import Name, listed
-from .passes import fold
 from .reduce import Declared
+from .repeats import check_marked, mark_of
 from .screen import FEWEST_DF, Screen
-from .tables import ChunkedTable
+from .screen_rows import Part, Pass
 
-# Rows are gathered until they fill so many cells, as one tall product is far quicker than many short ones.
-BATCH_CELLS = 8_000_000
 # A control that varies only between experiments is fitted there. This weight is too small to touch the rest.
-BETWEEN = 1e-4
+BETWEEN = 1e-3
+# Sums in single precision are right to this share, so controls that leave less of one are redundant.
+PRECISION = 1e-5
 # An experiment keeps its own variance if chance gives one as large less often than this.
 RARE = 1e-3
-
-
-class Products:
-    """A running sum of ``x' x[:, left]`` over centred rows.
-
-    Products are formed in single precision, which is twice as quick and errs far less than sampling does.
-    Each column is first brought near 1 by a power of two, so its units do not matter.
-    """
-
-    def __init__(self, width: int, left: Ints) -> None:
-        self.left, self.filled = left, 0
-        self.batch = np.empty((max(BATCH_CELLS // width, 1), width), np.float32)
-        self.cross, self.unit = np.zeros((width, len(left))), np.zeros(width)
-
-    def add(self, rows: Floats, mean: Floats | float = 0, roots: Floats | None = None) -> Floats:
-        """Add the products of ``(rows - mean) * roots``, and give the columns' sums of squares."""
-        if len(unseen := np.flatnonzero(self.unit == 0)):
-            size = abs((rows - mean)[:, unseen]).max(0)
-            self.unit[unseen] = np.where(size > 0, np.ldexp(1.0, -np.frexp(size)[1]), 0)
-        done, squares = 0, np.zeros(len(self.unit))
-        while done < len(rows):
-            room = self.batch[self.filled : self.filled + len(rows) - done]
-            np.multiply(rows[done : done + len(room)] - mean, self.unit, out=room, casting="same_kind")
-            if roots is not None:
-                room *= roots[done : done + len(room), None]
-            squares += np.einsum("ij,ij->j", room, room)
-            done, self.filled = done + len(room), self.filled + len(room)
-            if self.filled == len(self.batch):
-                self._flush()
-        return squares / np.where(self.unit > 0, self.unit, 1) ** 2
-
-    def total(self) -> Floats:
-        self._flush()
-        unit = np.where(self.unit > 0, self.unit, 1)
-        return self.cross / unit[:, None] / unit[self.left]
-
-    def _flush(self) -> None:
-        rows, self.filled = self.batch[: self.filled], 0
-        if len(self.left) == rows.shape[1]:
-            self.cross += (rows.T @ rows)[:, self.left]
-        else:
-            self.cross += rows.T @ rows[:, self.left]
-
-
-class Part(NamedTuple):
-    """Some rows of one experiment: how many were seen and used, and their weights' sum and sum of squares.
-
-    `own` has the centred products of the columns that were set with all columns, the instruments last.
-    `present` is each column's weight of cells that have a value.
-    """
-
-    seen: int
-    used: int
-    weight: float
-    squared_weight: float
-    mean: Floats
-    own: Floats
-    present: Floats
-    squares: Floats
-
-
-@dataclass
-class _Pass:
-    """Reads chunks into `Part`s, and adds what they vary about their means to `products`."""
-
-    encoders: Sequence[Encoder]
-    own: Sequence[Ints]
-    products: Products
-
-    def read(self, k: int, frame: pd.DataFrame) -> Part:
-        encoded = self.encoders[k](frame)
-        values: Floats = encoded.values
-        weights, width = encoded.weights, len(self.products.unit)
-        each: Floats = np.ones(len(values), values.dtype) if weights is None else weights
-        present: Floats = np.full(values.shape[1], each.sum(), float)
-        sums: Floats = each @ values
-        if np.isnan(sums).any():
-            empty = np.isnan(values)
-            present, sums = each @ ~empty, each @ np.where(empty, 0, values)
-            values = np.where(empty, sums / np.where(present > 0, present, 1), values)
-        mean: Floats = sums / np.where(present > 0, present, 1)
-        roots = None if weights is None else np.sqrt(weights)
-        squares = (
-            self.products.add(values[:, :width], mean[:width], roots) if len(values) else np.zeros(width)
-        )
-        set_ = (values[:, self.own[k]] - mean[self.own[k]]).T * each
-        own = set_ @ (values - mean) if len(set_) else np.zeros((0, len(mean)))
-        return Part(
-            len(frame), len(values), float(each.sum()), float(each @ each), mean, own, present, squares
-        )
-
-    def merge(self, a: tuple[int, Part], b: tuple[int, Part]) -> tuple[int, Part]:
-        """Pool two parts, whose means differ by one more row of variation (Chan, Golub and LeVeque 1983)."""
-        (k, first), (_, second) = a, b
-        present = first.present + second.present
-        step, share = second.mean - first.mean, second.present / np.where(present > 0, present, 1)
-        between = step * np.sqrt(first.present * share)
-        squares = first.squares + second.squares + self.products.add(between[None, : len(first.squares)])
-        own = first.own + second.own + np.outer(between[self.own[k]], between)
-        rows = first.seen + second.seen, first.used + second.used
-        weights = first.weight + second.weight, first.squared_weight + second.squared_weight
-        return k, Part(*rows, *weights, first.mean + step * share, own, present, squares)
 
 
 def reduce_screen(
@@ -145,28 +40,26 @@ def reduce_screen(
     `noise` gives the known share of noise in a reading's variance, and `perturbations` labels the replicates.
     A missing cell costs only itself: each mean and covariance rests on the cells that have a value.
     """
-    experiments, design, causes = declared.experiments, declared.design, declared.columns.variables
-    names, where = (*causes, *readouts), titles(experiments)
-    tables = [_local(e.data) for e in experiments]
+    experiments, design, columns = declared.experiments, declared.design, declared.columns
+    names, absent = (*columns.variables, *readouts), absent_variables(experiments, readouts, allowed=True)
+    absent = list(
+        map(frozenset.union, absent, absent_variables(experiments, columns.variables, allowed=True))
+    )
     # The columns are read in the order of the first table, which spares a copy of every row.
     place = {name: at for at, name in enumerate(experiments[0].columns)}
     stored = np.argsort([place.get(name, -1) for name in names], kind="stable")
     count, order = len(names), np.argsort(stored)
-    encoders = _encoders(declared, tables, tuple(names[i] for i in stored), order)
-    width, absent = encoders[0].width, [encoder.absent for encoder in encoders]
-    order, left = (np.append(part, np.arange(count, width)) for part in (order, order[: len(causes)]))
-    design = replace(design, instruments=tuple(map(Encoder.targets, encoders, design.instruments)))
-    own = [np.append(e.randomized, width + np.arange(len(e.own))) for e in encoders]
-    reading = _Pass(encoders, own, Products(width, left))
-    shared = {key: e.used() for key, e in {(e.instruments, e.absent): e for e in encoders}.items()}
-    used = [shared[e.instruments, e.absent] for e in encoders]
-    found = fold(tables, used, lambda k, frame: (k, reading.read(k, frame)), reading.merge)
-    parts = [part for _, part in filter(None, found) if part.used]
-    for k in (k for k, entry in enumerate(found) if entry is None or not entry[1].used):
-        raise ValueError(f"There are no usable rows in {where[k]}.")
+    reading = Pass(declared, [names[i] for i in stored], order[: design.n_variables])
+    parts, none = reading.run(absent), np.zeros(0, int)
+    plain = [
+        Encoder(Columns(names, ()), (), where, (), (), none, none, lacking, partial=True)
+        for where, lacking in zip(reading.where, absent, strict=True)
+    ]
+    check_marked([e.data for e in experiments], plain, [mark_of(part.mean[:count]) for part in parts])
 
     cross, squares = reading.products.total(), np.sum([part.squares for part in parts], 0)
-    contrasts = _contrasts(parts, own, design, left, cross, squares, where)
+    contrasts = _contrasts(parts, design, reading.products.left, cross, squares, reading.where)
+    order = np.append(order, np.arange(count, len(squares)))
     known = np.array([(noise or {}).get(name, np.nan) for name in names])
     labelled = perturbations or [e.describe() + f" {k}" * e.unknown for k, e in enumerate(experiments)]
     replicate = pd.factorize(pd.Series(labelled))[0]
@@ -177,7 +70,7 @@ def reduce_screen(
         Sample(
             str(k + 1 if e.name is None else e.name),
             e.describe(),
-            tuple(term.name for term in encoders[k].own),
+            tuple(e.instruments),
             part.used,
             part.seen - part.used,
             round(((1 - part.present[:count] / part.weight).sum() - len(absent[k])) * part.used),
@@ -185,47 +78,19 @@ def reduce_screen(
         )
         for k, (e, part) in enumerate(zip(experiments, parts, strict=True))
     )
-    columns = encoders[0].columns
-    return screen, Labels(
-        causes, columns.controls, None, columns.weights, samples, factors=tuple(columns.factors)
-    )
-
-
-def _encoders(
-    declared: Declared, tables: Sequence[Any], names: tuple[Name, ...], order: Ints
-) -> list[Encoder]:
-    """How to read the variables `names`, among which cause i is at ``order[i]``."""
-    encoders = declared.encoders("keep")
-    if encoders[0].columns.categorical:
-        bare = replace(encoders[0].columns, variables=())
-        tally = Tally.of(
-            tables, [replace(e, columns=bare, absent=frozenset(), partial=False) for e in encoders]
-        )
-        if sum(len(tally.levels[name]) for name in bare.factors) > MOST_INDICATORS:
-            raise ValueError(
-                f"The categorical controls {listed(bare.factors)} have more than {MOST_INDICATORS:,} levels, "
-                "which is the limit in a screen. Group their levels, or use method='iv'."
-            )
-        encoders = with_levels(encoders, tally, absorb=False)
-    columns = replace(encoders[0].columns, variables=names)
-    return [
-        replace(e, columns=columns, randomized=order[e.randomized], clamped=order[e.clamped], absent=absent)
-        for e, absent in zip(
-            encoders, absent_variables(declared.experiments, names, allowed=True), strict=True
-        )
-    ]
+    roles = columns.variables, columns.controls, None, columns.weights
+    return screen, Labels(*roles, samples, factors=tuple(reading.factors))
 
 
 class Contrasts(NamedTuple):
     changes: Floats
     sizes: Floats
     experiment: Ints
-    named: Any
+    named: Mask
 
 
 def _contrasts(
     parts: Sequence[Part],
-    own: Sequence[Ints],
     design: Design,
     left: Ints,
     cross: Floats,
@@ -233,13 +98,13 @@ def _contrasts(
     where: Sequence[str],
 ) -> Contrasts:
     """The means, then the slopes on what was set, whose share is taken out of `cross` and `squares`."""
-    width, count = len(squares), len(parts)
+    count = len(parts)
     rows = np.array([part.weight**2 / part.squared_weight for part in parts])
-    changes, sizes = [np.array([part.mean[:width] for part in parts])], [rows * design.compared]
+    changes, sizes = [np.array([part.mean for part in parts])], [rows * design.compared]
     experiment, named = [np.arange(count)], [~design.free | design.pushed]
     fitted = []
-    for k in (k for k in range(count) if len(own[k])):
-        inner = parts[k].own[:, own[k]]
+    for k in (k for k in range(count) if len(parts[k].set_mean)):
+        inner = parts[k].set_inner
         spread = np.sqrt(np.diag(inner))
         if not spread.all() or np.linalg.eigvalsh(inner / np.outer(spread, spread))[0] <= DEPENDENT:
             raise ValueError(
@@ -247,7 +112,7 @@ def _contrasts(
                 "from the others. Declare a target that was held at one value as `clamped`."
             )
         inverse = np.linalg.inv(inner / np.outer(spread, spread))
-        products = parts[k].own[:, :width] / spread[:, None]
+        products = parts[k].set_cross / spread[:, None]
         fitted.append(np.linalg.cholesky(inverse).T @ products)
         changes.append(inverse @ products / np.sqrt(parts[k].weight))
         sizes.append(rows[k] / np.diag(inverse))
@@ -293,7 +158,7 @@ def _standardised(
         weighted = BETWEEN * means[:, count:].T * weights
         unit = np.sqrt(np.where(total[count:] > 0, total[count:], 1))
         inner = (cross[count:, causes:] + weighted @ means[:, count:]) / np.outer(unit, unit)
-        inverse, rank = pinvh(inner, atol=DEPENDENT, return_rank=True)
+        inverse, rank = pinvh(inner, atol=PRECISION, return_rank=True)
         slopes = (inverse / np.outer(unit, unit)) @ (cross[:count, causes:].T + weighted @ means[:, :count])
         changes = changes[:, :count] - changes[:, count:] @ slopes
         squares = squares[:count] - np.einsum("gl,lg->g", cross[:count, causes:], slopes)
@@ -302,7 +167,9 @@ def _standardised(
     replicated = df >= FEWEST_DF
     per_row = weights.sum() / rows
     variance = squares / (df * per_row) if replicated else changes[:experiments].var(0)
-    constant = variance * weights.sum() <= DEPENDENT * total[:count] + (1e-14 * overall[:count]) ** 2 * rows
+    constant = (
+        variance * weights.sum() <= PRECISION**2 * total[:count] + (1e-14 * overall[:count]) ** 2 * rows
+    )
     if constant.any():
         how = "within experiments" if replicated else "between experiments"
         raise ValueError(
@@ -335,14 +202,9 @@ def _standardised(
 def _spreads(squares: Floats, present: Floats, rows: Ints) -> Floats:
     """K x G: each variance over the pooled one, where it is larger by more than chance; otherwise 1."""
     df = np.maximum(rows - 1, 1)[:, None]
-    shares = present * (df / rows[:, None])
-    pooled = squares.sum(0) / shares.sum(0)
-    ratios = squares / np.where(shares * pooled > 0, shares * pooled, np.inf)
-    return np.where(ratios > special.chdtri(df, RARE) / df, ratios, 1).astype(np.float32)
-
-
-def _local(table: Any) -> Any:
-    """A Dask table as one whose partitions are read here, one at a time."""
-    if not is_dask(table):
-        return table
-    return ChunkedTable(table.columns, lambda names: (part[names].compute() for part in table.partitions))
+    usual = present * (df / rows[:, None])
+    usual *= squares.sum(0) / usual.sum(0)
+    at = np.nonzero(squares > usual * (special.chdtri(df, RARE) / df))
+    spreads = np.ones(squares.shape, np.float32)
+    spreads[at] = squares[at] / usual[at]
+    return spreads

@@ -56,3 +56,9 @@ def test_dask_keeps_the_meaning_of_a_control():
     assert labels(table.astype({"age": float}), "age") == labels(rows, "age")
     assert labels(table.astype({"age": "category"}), "age").factors == ("age",)
     assert labels(table, "day") == labels(rows, "day")
+
+
+def test_a_screen_refuses_it_too():
+    study = MODEL.run([{}, *({"shifted": name} for name in "abc")], 60, rng=0)
+    with pytest.raises(ValueError, match="same rows are in"):
+        lcd.discover([*study[:3], study[3].with_data(study[1].data.copy())], method="screen")

@@ -212,7 +212,18 @@ class Between:
         return self.errors[rows, None] * self.sampling[rows] + offsets + self.excess[rows]
 
     def _clean(self, rows: Ints, residuals: Floats, variances: Floats) -> Floats:
-        return self.free[rows] * probability(-log_odds(self.hit_rates) - log_bayes_factor(residuals, variances))
+        return self.free[rows] * probability(
+            -log_odds(self.hit_rates) - log_bayes_factor(residuals, variances)
+        )
+
+    def push_variances(self, at: tuple[Ints, ...]) -> Floats:
+        """The variances of the residuals `at` some cells. A target may be spared a shared response."""
+        variables, contrasts = at
+        shared = np.vecdot(self.levels[variables, 1:], self.scores.T[contrasts])
+        named = self.free[at] == 0
+        return (
+            self.variances[at] + self.level_variance[variables] * self.is_mean[contrasts] + shared**2 * named
+        )
 
     def pushes(self) -> Floats:
         """C x M: what each contrast did to its named targets, and zero where it more likely did nothing.
@@ -222,7 +233,7 @@ class Between:
         screen, causes = self.screen, self.screen.n_causes
         named = np.nonzero(screen.named.T & (screen.sizes > 0))
         sizes, pushes = self.residuals[named], np.zeros((causes, len(screen.sizes)), np.float32)
-        pushes[named] = sizes * (log_bayes_factor(sizes, self.variances[named]) > 0)
+        pushes[named] = sizes * (log_bayes_factor(sizes, self.push_variances(named)) > 0)
         return pushes
 
     def update_instruments(self, likely: Mask) -> None:

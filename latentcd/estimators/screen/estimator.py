@@ -182,7 +182,7 @@ def _totals(totals: Totals, screen: Screen, alpha: float) -> Tests:
 
 def _targets(state: Between, at: tuple[Ints, ...], named: bool, q: Floats, found: Mask) -> list[Target]:
     variables, contrasts = at
-    errors = np.sqrt(state.variances[at] + state.level_variance[variables] * state.is_mean[contrasts])
+    errors = np.sqrt(state.push_variances(at))
     columns = state.screen.experiment[contrasts], variables, state.residuals[at], errors, q, found
     return [
         Target(k, i, named, *numbers) for k, i, *numbers in zip(*(c.tolist() for c in columns), strict=True)
@@ -193,7 +193,7 @@ def _named_targets(state: Between, alpha: float) -> list[Target]:
     """Each named target's push. That of a randomized or instrumented target is a slope, and not a mean."""
     screen = state.screen
     at = np.nonzero(screen.named.T & ((state.is_mean > 0) == screen.design.displaced[screen.experiment].T))
-    q = adjust(_p_values(state.residuals[at] / np.sqrt(state.variances[at])))
+    q = adjust(_p_values(state.residuals[at] / np.sqrt(state.push_variances(at))))
     return _targets(state, at, True, q, (q <= alpha) | screen.design.cut[screen.experiment[at[1]], at[0]])
 
 
@@ -206,7 +206,7 @@ def _hits(found: Search, alpha: float) -> list[Target]:
     chance = state.free - state.clean
     at = np.nonzero(chance > 0.5)
     untested = found.chance * (found.weighed.mean - state.coefficients) ** 2
-    variances = state.variances[at] + state.level_variance[at[0]] * state.is_mean[at[1]]
+    variances = state.push_variances(at)
     variances += (
         sparse.csr_array(untested * (found.chance > STAYS / 2)) @ state.changes[: untested.shape[1]] ** 2
     )[at]

@@ -100,11 +100,16 @@ def fit_pairs(screen: Screen, found: Search, edges: Mask, known_noise: Floats) -
     )
     rivals = _both_ways(np.exp(np.minimum(support, MOST_LOG_ODDS)) * found.laws.rates * found.allowed)
     hidden = _hidden_share(linked, rivals * ~either, other)
+    # An error in an edge moves a whole row of R along the factors, and so moves the loadings.
+    reaching = (
+        np.linalg.solve(structure[:causes].toarray(), loadings[:causes])
+        if loadings.size
+        else loadings[:causes]
+    )
+    loading_variances = loading_variances + doubts @ reaching**2
     true_errors = errors - structure.power(2) @ (known_noise + noise.mean)
-    return Pairs(
-        residual, variance, linked, linked * hidden, np.maximum(true_errors, LEAST_RELIABILITY * errors), noise,
-        loadings, loading_variances,
-    )  # fmt: skip
+    true_errors = np.maximum(true_errors, LEAST_RELIABILITY * errors)
+    return Pairs(residual, variance, linked, linked * hidden, true_errors, noise, loadings, loading_variances)
 
 
 def _inherited(

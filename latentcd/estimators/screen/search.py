@@ -47,10 +47,13 @@ class Search:
         self.required[:causes] = constraints.required & self.allowed[:causes]
         self.parents, self.trials = self.required.copy(), np.zeros(shape, np.int8)
         self.chance, self.odds = self.parents.astype(np.float32), np.zeros(shape, np.float32)
-        self.within, self.evidence = (kind(*np.zeros((3, *shape), np.float32)) for kind in (Partial, Evidence))
+        self.within = Partial(*np.zeros((3, *shape), np.float32))
+        self.evidence = Evidence(*np.zeros((3, *shape), np.float32))
         self.weighed = Weighed._make([*np.zeros((5, *shape), np.float32), np.zeros(shape, bool)])
         stated = 1 - constraints.reliability
-        self.noise = np.nan_to_num(np.where(np.isnan(stated), screen.noise[:causes], stated)).astype(np.float32)
+        self.noise = np.nan_to_num(np.where(np.isnan(stated), screen.noise[:causes], stated)).astype(
+            np.float32
+        )
         self.loops = float(np.log(LOOPS[constraints.acyclic]))
 
     def run(self) -> "Search":
@@ -63,7 +66,9 @@ class Search:
             if full and turn:
                 state.update_instruments(self.parents & (self.chance > 0.5) & (self.evidence.gain > 1))
             state.fit(self.parents, changed)
-            for table, rows in zip(self.within, partial_moments(self.covariance, self.parents, changed), strict=True):
+            for table, rows in zip(
+                self.within, partial_moments(self.covariance, self.parents, changed), strict=True
+            ):
                 table[changed] = rows
             if full:
                 before, changed = state.precision, everything
@@ -95,10 +100,16 @@ class Search:
         )
 
     def _weigh(self, equations: Ints) -> None:
-        """Each pair's odds: from its fit if it is a parent or was dropped for good, else from a score test."""
+        """Each pair's odds: from its fit if it is a parent or was dropped for good, or by a score test."""
         state, precision, exogenous = self.between, self.between.precision, self.between.exogenous
         z = state.instruments
-        z = z - (z * precision) @ exogenous.T @ np.linalg.pinv((exogenous * precision) @ exogenous.T) @ exogenous
+        z = (
+            z
+            - (z * precision)
+            @ exogenous.T
+            @ np.linalg.pinv((exogenous * precision) @ exogenous.T)
+            @ exogenous
+        )
         gram, squares = (z * precision) @ z.T, z**2
         left = unexplained(gram, self.parents, equations, 1 / UNIT + ROUNDING * gram.diagonal().max())
         step = max(BATCH_CELLS // len(z), 100)
@@ -138,7 +149,7 @@ class Search:
         return equations[(leaving | joining).any(1)]
 
     def _reopen(self, equations: Ints, joining: Mask) -> None:
-        """Let a new edge try to explain the cells in which its cause moved, though they were taken for hits."""
+        """Let a new edge try to explain the cells in which its cause moved, if they passed for hits."""
         state, (rows, causes) = self.between, np.nonzero(joining)
         own = state.screen.named.T[causes] & (state.instruments[causes] != 0)
         edges, cells = np.nonzero(np.where(own.any(1, keepdims=True), own, state.instruments[causes] != 0))
