@@ -1,6 +1,6 @@
 """Time and peak memory of each feature, with the peers and the floor measured in the same run.
 
-    python benchmarks/speed.py [fits] [features] [peers] [wide] [startup]
+    python benchmarks/speed.py [fits] [flawed] [features] [peers] [wide] [startup]
 
 The floor is one ``X.T @ X`` over all rows. Times are the median wall time of up to five runs. Memory is the
 peak that a call adds to its process, or the whole peak of a command. It is read from Linux's /proc.
@@ -100,6 +100,28 @@ def fits():
             row[method] = measure(lambda study=study, method=method: findings(study, method=method))
         row["floor"] = floor(study)
     show(pd.DataFrame(table).T.to_dict())
+
+
+def flawed():
+    """The default on shifted studies with five flaws at once, beside clean ones of the same models.
+
+    Each cell is the median processor time over three models.
+    """
+    flaws = lcd.Flaws(response=0.15, off_target=0.1, batch=0.05, reliability=0.8, failed=0.1)
+    table = {}
+    for variables in (12, 20, 30, 40, 50, 70, 100):
+        times = []
+        for seed in range(3):
+            model = lcd.LinearSEM.random(variables, degree=3, rng=seed)
+            design = [{}, *({"shifted": name} for name in model.variables)]
+            for each in (lcd.Flaws(), flaws):
+                study = model.run(design, [2000] + [200] * variables, flaws=each, rng=seed)
+                start = time.process_time()
+                findings(study)
+                times.append(time.process_time() - start)
+        clean, spoilt = np.median(np.reshape(times, (-1, 2)), 0)
+        table[variables] = {"clean, s": clean, "flawed, s": spoilt, "ratio": spoilt / clean}
+    print(pd.DataFrame(table).T.to_markdown(floatfmt=".2g"), end="\n\n", flush=True)
 
 
 def write_formats(study, folder):
@@ -241,7 +263,7 @@ def startup():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fits, features, peers, wide, startup)}
+    parts = {part.__name__: part for part in (fits, flawed, features, peers, wide, startup)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

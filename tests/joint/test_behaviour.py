@@ -156,3 +156,16 @@ def test_auto_steps_aside_and_says_why():
     assert reason in str(result.summary())
     with pytest.raises(ValueError, match=reason):
         lcd.discover(study, method="joint")
+
+
+def test_a_search_that_is_resumed_can_leave_the_earlier_structure():
+    other = lcd.LinearSEM({("a", "b"): 0.6, ("c", "b"): 0.5, ("c", "d"): -0.7}, {("a", "d"): 0.4})
+    earlier = lcd.discover(singles(other, 500), list("abcd")).details.joint.resumed
+    assert CHAIN.score(lcd.discover(singles(CHAIN, 500), list("abcd"), _earlier=earlier)).perfect
+
+
+def test_a_large_study_with_many_flaws_is_read_from_one_start():
+    model = lcd.LinearSEM.random(45, degree=3, rng=0)
+    flaws = lcd.Flaws(response=0.15, off_target=0.1, batch=0.05, reliability=0.8, failed=0.1)
+    score = model.score(lcd.discover(singles(model, 400, kind="shifted", flaws=flaws)))
+    assert min(score.edges.precision, score.edges.recall, score.confounders.precision) >= 0.9

@@ -52,6 +52,7 @@ class Rivals:
         search.height()
         own = search.visited[peak.entries.tobytes()]
         flat = moves.flat
+        peak.release()
         exact: dict[frozenset[int], tuple[float, bool]] = {}
         for each in search.visited.values():
             log_odds = each.evidence.log_posterior(search.prior) - own.evidence.log_posterior(search.prior)

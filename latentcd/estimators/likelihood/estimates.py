@@ -7,9 +7,9 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask
 from ...study.exogenous import ExogenousBasis
+from .additions import Additions, open_entries
 from .averaging import Rivals
 from .information import Inverse
-from .moves import Additions, open_entries
 from .parameters import Kind
 from .prior import units
 from .sandwich import meat

@@ -45,14 +45,18 @@ class Information:
         likelihood, n = density.likelihood, density.layout.n_variables
         self.layout, self.vectors = likelihood.layout, likelihood.layout.vectors
         self.regressors = np.ascontiguousarray(density.regressors.T)
-        products = SharedProducts if density.observations.bases.shared else SeparateProducts
-        self._of_layers = products(density, likelihood.counts if counts is None else counts)
+        of_layers = SharedProducts if density.observations.bases.shared else SeparateProducts
+        self._of_layers = of_layers(density, likelihood.counts if counts is None else counts)
         precision = likelihood.precision if precision is None else precision
         width = self.vectors.n_means
-        self._of_responses = np.empty((width, width, len(precision)))
-        for at in chunks(len(precision), n * n // 4):
+        products = np.empty((width, len(precision), width))
+        for at in chunks(len(precision), n * n):
             own, vectors = slice(at[0], at[-1] + 1), mean_vectors(density, at)
-            self._of_responses[:, :, own] = (vectors.mT @ (precision[own] @ vectors)).transpose(1, 2, 0)
+            np.matmul(vectors.mT, precision[own] @ vectors, out=products[:, own].transpose(1, 0, 2))
+        # Vectors x vectors x responses. Each slab is turned in place, while it is in the cache.
+        self._of_responses = products.reshape(width, width, len(precision))
+        for turned, slab in zip(self._of_responses, products, strict=True):
+            turned[:] = slab.T
 
     def between(self, left: Ints, right: Ints) -> Floats:
         """The matrix of the entries `left` against the entries `right`, which should be the more."""

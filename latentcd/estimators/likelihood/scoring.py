@@ -123,6 +123,10 @@ class Fit:
     def information(self) -> Information:
         return Information(self.density)
 
+    def release(self) -> None:
+        """Free the memory of the information, which is computed again if it is needed."""
+        vars(self).pop("information", None)
+
     def curvature(self, left: Ints, right: Ints) -> Floats:
         """The penalised information, where `right` begins with `left`."""
         matrix = self.information.between(left, right)

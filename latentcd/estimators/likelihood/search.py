@@ -14,7 +14,9 @@ from .scoring import MOST_ENTRIES, Fit, feasible, maximise, refit
 
 MOST_SWEEPS = 60
 MOST_TURNS = 6
-MOVES_PER_VARIABLE, VARIABLES_PER_MOVE = 10, 25
+MOVES_PER_VARIABLE = 10
+# One move among so many variables does not change the weights.
+VARIABLES_PER_MOVE = 25
 # A move must raise the log posterior by this much, or the tolerance of the fits could decide it.
 WORTHWHILE = 0.05
 # A climb ends when this many of the best moves have each proved worse.
@@ -56,13 +58,15 @@ class Search:
     def __init__(self, fit: Fit, prior: Prior, dispersion: Dispersion) -> None:
         self.fit, self.prior, self.dispersion, self.space = fit, prior, dispersion, prior.space
         self.visited: dict[bytes, Visited] = {}
-        self.settled = False
+        self.settled, self._few = False, self.space.layout.n_variables // VARIABLES_PER_MOVE
         self._moves: Moves | None = None
-        # The values at which the dispersion was last found to stand, and whether only τ and κ were checked.
-        self._weighed: tuple[Floats | None, bool] = None, False
-        # The last fit attempted. And for the entries that a failed move would have added: the structure then,
-        # and whether the move was alone.
-        self._last, self._failed = fit, dict[bytes, tuple[Mask, bool]]()
+        # The structure and values at which the dispersion was last found to stand, and whether only τ and κ
+        # were checked.
+        self._weighed: tuple[Mask, Floats, bool] | None = None
+        # How the last fit attempted differs from the search's own, in its values and its deviance.
+        self._moved, self._lost = np.zeros_like(fit.values), 0.0
+        # For the entries that a failed move would have added: the structure then, and whether it was alone.
+        self._failed: dict[bytes, tuple[Mask, bool]] = {}
         self._proposed: dict[object, Mask] = {}
 
     @property
@@ -103,7 +107,8 @@ class Search:
         if not self.is_new(structure) or structure.sum() > MOST_ENTRIES:
             return False
         saved = max(len(self.fit.entries) - int(structure.sum()), 0)
-        self._last = fit = refit(origin, structure, self.fit.deviance + LOST * (1 + saved))
+        fit = refit(origin, structure, self.fit.deviance + LOST * (1 + saved))
+        self._moved, self._lost = fit.values - self.fit.values, fit.deviance - self.fit.deviance
         if better := self.height(fit) > self.height() + WORTHWHILE:
             self.fit = fit
         return better
@@ -152,10 +157,10 @@ class Search:
 
     def _attempt_alone(self, moves: list[Ints]) -> bool:
         for move in moves:
-            self._last = self.fit
+            self._lost = 0.0
             if self.attempt(self.fit, self.switched(self.fit, move)):
                 return True
-            if self._last.deviance > self.fit.deviance + LOST:
+            if self._lost > LOST:
                 self._failed[_name(move)] = self.fit.structure, True
         return False
 
@@ -172,9 +177,7 @@ class Search:
             if (failures := failures + 1) > MOST_REFUSALS:
                 batch = batch[: len(batch) // 2]
                 continue
-            moved = np.bincount(
-                layout.first, (self._last.values - self.fit.values) ** 2 * (layout.kind != Kind.DOSE)
-            )
+            moved = np.bincount(layout.first, self._moved**2 * (layout.kind != Kind.DOSE))
             worst = np.argmax([moved[layout.ends[move[move >= 0]]].mean() for move in batch])
             self._failed[_name(batch.pop(worst))] = self.fit.structure, False
         return self._attempt_alone(batch)
@@ -183,7 +186,7 @@ class Search:
         """Climb, and learn the prior and the dispersion, until all stand still."""
         for turn in range(MOST_TURNS):
             # The last few moves of the first climb can wait for better weights.
-            self.climb(0 if turn or self.settled else self.space.layout.n_variables // VARIABLES_PER_MOVE)
+            self.climb(0 if turn or self.settled else self._few)
             self.prior = self.moves.learn(self.prior)
             self.settled = not (self._reweigh(comparable) | self._change_rank()) and not self.climb()
             if self.settled:
@@ -193,14 +196,22 @@ class Search:
     def _reweigh(self, comparable: bool) -> bool:
         before = self.dispersion
         for _ in range(MOST_TURNS // 2):
-            if self._weighed[0] is self.fit.values and self._weighed[1] <= comparable:
+            if self._is_weighed(comparable):
                 break
             if (updated := self.dispersion.updated(self.fit, comparable)).resembles(self.dispersion):
-                self._weighed = self.fit.values, comparable
+                self._weighed = self.fit.structure, self.fit.values, comparable
                 break
             self.dispersion = updated
             self.refresh()
         return self.dispersion is not before
+
+    def _is_weighed(self, comparable: bool) -> bool:
+        """Whether the dispersion was found to stand at this fit, or at one a few moves away."""
+        if self._weighed is None or self._weighed[2] > comparable:
+            return False
+        structure, values, _ = self._weighed
+        changed = int(np.count_nonzero(structure != self.fit.structure))
+        return values is self.fit.values or 0 < changed <= self._few
 
     def refresh(self) -> None:
         """Weigh the observations as the present fit and dispersion say."""

@@ -20,6 +20,7 @@ from .parameters import Kind, Space
 from .prior import closing_edges
 from .relaxation import Spread, relax
 from .scoring import MOST_ENTRIES, Fit, feasible, maximise
+from .stacks import chunks
 
 # The t ratio at which a cause joins its equation if the pair has a partial correlation with that ratio too,
 # and if it has not.
@@ -173,8 +174,10 @@ def textbook_start(dispersion: Dispersion, space: Space, most: int = MOST_ENTRIE
     blocks.slopes[:, :-1] = slopes * present.slopes[:, :-1]
 
     free = observations.layers.free[observations.layers.of_experiment] & (scatters.df > 0)[:, None]
-    errors = free[:, :, None] * (np.eye(n) - blocks.edges)
-    omega = (errors @ scatters.scatter @ errors.mT).sum(0) / np.maximum(observations.together, 1)
+    omega = np.zeros((n, n))
+    for at in chunks(len(free), n * n):
+        errors = free[at, :, None] * (np.eye(n) - blocks.edges)
+        omega += (errors @ scatters.scatter[at] @ errors.mT).sum(0) / np.maximum(observations.together, 1)
     sd = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), 1))
     correlation, rows = omega / np.outer(sd, sd), observations.together / dispersion.effects.covariances
     # An error in an edge leaves a correlation too, which would fill the model with idle entries.

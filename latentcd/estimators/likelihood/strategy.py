@@ -64,15 +64,17 @@ def _climb_from_starts(
     first = first or relaxed_start(dispersion, space, SPREADS[0])
     if (first := first or textbook_start(dispersion, space)) is None:
         raise TooManyEntries
-    peaks = [Search(first, Prior.first(space), dispersion).settle()]
+    # A fit holds large stacks, so the start is let go before the climb.
+    peaks, begun, first = [Search(first, Prior.first(space), dispersion)], first.structure, None
+    peaks[0].settle()
     if complete:
-        _challenge_in_complete(peaks, first)
+        _challenge_in_complete(peaks, begun)
     else:
         _challenge_in_partial(peaks)
     return peaks
 
 
-def _challenge_in_complete(peaks: list[Search], first: Fit) -> None:
+def _challenge_in_complete(peaks: list[Search], begun: Mask) -> None:
     """A complete design has few traps, so it gets starts only until two agree.
 
     If the instruments and the likelihood chose the same edges, two have agreed already. The cost of another
@@ -80,7 +82,7 @@ def _challenge_in_complete(peaks: list[Search], first: Fit) -> None:
     """
     peak, n = peaks[0], peaks[0].space.layout.n_variables
     offsets_alone = peak.dispersion.components.any() and _flaw_entries(peak) <= 1
-    differing = np.count_nonzero(peak.space.layout.blocks(first.structure != peak.fit.structure).edges)
+    differing = np.count_nonzero(peak.space.layout.blocks(begun != peak.fit.structure).edges)
     doubtful = differing + DEPTH * _is_flawed(peak) > DISAGREEMENT * (n / SMALL) ** 3
     spreads = SPREADS[: _affordable(len(SPREADS), n) * doubtful]
     agreed = bool(spreads) and _relax(peaks, spreads[0])
