@@ -12,6 +12,7 @@ an experiment's errors. Each term is dropped unless the study shows it.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -95,11 +96,12 @@ class Dispersion:
                 of_responses.sampling(at) + of_responses.between(at), seen
             )
             log_det += log_dets.sum()
-        pooled, blur = self._pooled()
+        pooled, blur = self._pooled
         rows = np.minimum(observations.layer_df / self.effects.covariances, MOST_ROWS)
         counts = rows / (1 + rows * self.straying * layers.strays)
         return Likelihood(observations, self.layout, pooled, counts, blur, precision, float(log_det))
 
+    @cached_property
     def _pooled(self) -> tuple[Floats, Floats | None]:
         """Each layer's covariance at the usual scale, and its blur."""
         scatters, layers = self.observations.scatters, self.observations.layers

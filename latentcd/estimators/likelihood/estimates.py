@@ -16,7 +16,7 @@ from .sandwich import meat
 from .scoring import STIFFNESS, Fit
 
 # The entries outside the structure are taken so many numbers at a time.
-CHUNK = 2**22
+CHUNK = 2**21
 # An absent entry this probable may be reported, and so gets its error from the sandwich too. Up to so many
 # variables there is time for that for every link.
 PLAUSIBLE, FEW = 0.1, 10

@@ -22,6 +22,7 @@ A variance counts half. The information of two entries is then the sum over the 
 so it follows from the inner products within each list. `layer_products` holds those of the layers.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
@@ -39,22 +40,30 @@ DAMPING = 1e-12
 
 
 class Information:
-    """The inner products at one model. `counts` and `precision` replace the likelihood's own weights."""
+    """The inner products at one model.
 
-    def __init__(self, density: Density, counts: Floats | None = None, precision: Floats | None = None):
+    `counts` and `precision`, a function of some of the responses, replace the likelihood's own weights.
+    """
+
+    def __init__(
+        self,
+        density: Density,
+        counts: Floats | None = None,
+        precision: Callable[[slice], Floats] | None = None,
+    ):
         likelihood, n = density.likelihood, density.layout.n_variables
         self.layout, self.vectors = likelihood.layout, likelihood.layout.vectors
         self.regressors = np.ascontiguousarray(density.regressors.T)
         of_layers = SharedProducts if density.observations.bases.shared else SeparateProducts
         self._of_layers = of_layers(density, likelihood.counts if counts is None else counts)
-        precision = likelihood.precision if precision is None else precision
-        width = self.vectors.n_means
-        products = np.empty((width, len(precision), width))
-        for at in chunks(len(precision), n * n):
+        precision = precision or likelihood.precision.__getitem__
+        width, count = self.vectors.n_means, len(likelihood.precision)
+        products = np.empty((width, count, width))
+        for at in chunks(count, n * n):
             own, vectors = slice(at[0], at[-1] + 1), mean_vectors(density, at)
-            np.matmul(vectors.mT, precision[own] @ vectors, out=products[:, own].transpose(1, 0, 2))
+            np.matmul(vectors.mT, precision(own) @ vectors, out=products[:, own].transpose(1, 0, 2))
         # Vectors x vectors x responses. Each slab is turned in place, while it is in the cache.
-        self._of_responses = products.reshape(width, width, len(precision))
+        self._of_responses = products.reshape(width, width, count)
         for turned, slab in zip(self._of_responses, products, strict=True):
             turned[:] = slab.T
 

@@ -27,7 +27,6 @@ from .dispersion import Dispersion
 from .information import Information, mean_vectors
 from .layer_products import layer_vectors
 from .scoring import Fit
-from .stacks import chunks
 
 # In each experiment the model's covariance counts for this many rows or clusters.
 MODEL_DF = 10.0
@@ -48,15 +47,14 @@ def meat(fit: Fit, dispersion: Dispersion, sources: ExogenousBasis, entries: Int
     per_df = likelihood.counts / np.maximum(observations.layer_df, 1)
     from_rows = np.bincount(layers.of_experiment, share * observations.scatters.df) * per_df
     counts = likelihood.counts - from_rows * (1 - likelihood.counts * dispersion.straying * layers.strays)
-    of_response, covariance = (
-        share[observations.responses.experiment, None, None],
-        dispersion.of_responses(model),
-    )
-    precision = (1 - of_response) * likelihood.precision
-    for at in chunks(len(precision) * bool(dispersion.components.any()), observations.n_variables**2):
-        precision[at] += (
-            of_response[at] * likelihood.precision[at] @ covariance.between(at) @ likelihood.precision[at]
-        )
+    of_response, covariance = share[observations.responses.experiment], dispersion.of_responses(model)
+
+    def precision(at: slice) -> Floats:
+        whole, seen = likelihood.precision[at], of_response[at, None, None]
+        if not dispersion.components.any():
+            return (1 - seen) * whole
+        return (1 - seen) * whole + seen * whole @ covariance.between(np.arange(at.start, at.stop)) @ whole
+
     total = Information(model, np.maximum(counts, 0), precision).between(entries, entries)
     total[np.diag_indices(len(entries))] += fit.stiffness(entries)
 
