@@ -38,7 +38,7 @@ class DesignCheck:
 
     @property
     def method(self) -> str:
-        """The method that `discover` takes by default, ``"joint"`` or ``"iv"``, given enough rows."""
+        """The method that `discover` takes by default, given enough rows."""
         return self.choice.method
 
     @cached_property
@@ -53,7 +53,7 @@ class DesignCheck:
 
     @cached_property
     def undetermined(self) -> pd.DataFrame:
-        """``kind, var1, var2, reason``: the rest, which ``"joint"`` can find by sparsity only."""
+        """``kind, var1, var2, reason``: the rest, which ``"joint"`` and ``"screen"`` find by sparsity only."""
         return open_table(self.identification, self.variables)
 
     @property
@@ -68,22 +68,22 @@ class DesignCheck:
             f"The design identifies {edges:,} of {edges + open_.get('edge', 0):,} possible edges and "
             f"{pairs:,} of {pairs + open_.get('confounder', 0):,} possible confounders."
         )
-        heading = "Not identified by the design" if self.method == "joint" else "Undetermined"
+        heading = "Undetermined" if self.method == "iv" else "Not identified by the design"
         return "\n\n".join(
             [wrapped(f"{counts} {self._outlook()}"), *open_questions(self.undetermined, heading)]
         )
 
     def _outlook(self) -> str:
-        if self.method == "iv":
-            return f"By default discover will use method='iv', since {self.choice.reason}."
+        if self.method == "joint":
+            why = f"given {rows_needed(len(self.variables))} spare rows in which each variable is free"
+        else:
+            why = f"since {self.choice.reason}"
         rest = (
             " It can find the rest by sparsity only, as the simplest account of the data: such findings are "
             "marked basis='sparsity', and a link whose kind cannot be told stays undetermined."
         )
-        return (
-            f"By default discover will use method='joint', given {rows_needed(len(self.variables))} spare "
-            f"rows in which each variable is free.{'' if self.complete else rest}"
-        )
+        strict = self.complete or self.method == "iv"
+        return f"By default discover will use method={self.method!r}, {why}.{'' if strict else rest}"
 
     def _pairs(self, chosen: Mask, first: str, second: str) -> pd.DataFrame:
         names = pd.Index(self.variables, tupleize_cols=False)

@@ -35,7 +35,8 @@ def pilot_model(result: Result) -> LinearSEM:
 def pilot_design(result: Result, B: Floats) -> list[Intervention]:
     """The pilot's experiments, each intervention with the size that it was seen to have."""
     if not isinstance(result.details, Details):
-        raise ValueError("A saved result does not keep the sizes of its interventions. Give a `design`.")
+        which = "A screen's result" if result.method == "screen" else "A saved result"
+        raise ValueError(f"{which} does not keep the sizes of its interventions. Give a `design`.")
     study, names, n = result.details.sources.study, result.variables, len(B)
     design, system, posterior = study.design, np.eye(n) - B, result.estimate.posterior
     means = np.array([block.mean[:n] for block in study.blocks])

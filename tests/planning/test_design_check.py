@@ -31,3 +31,9 @@ def test_an_experiment_with_unknown_targets_identifies_nothing_by_design():
 def test_discover_takes_the_method_that_was_announced(design):
     study = lcd.LinearSEM({("a", "b"): 0.5, ("b", "c"): 0.5}).run(design, 200, rng=0)
     assert lcd.discover(study).method == lcd.check_design(NAMES, design).method
+
+
+def test_the_text_names_the_method_of_a_screen():
+    checked = lcd.check_design(201, lcd.plan(201, "shifted"))
+    assert checked.method == "screen"
+    assert "method='screen'" in str(checked)
