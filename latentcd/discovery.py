@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .estimators import likelihood, thesis, two_stage
@@ -27,10 +26,10 @@ from .study.moments import CovType
 from .study.names import Name, Names, as_names, suggestion
 from .study.reduce import Declared, as_experiments
 from .study.usable import Usable
+from .threads import thread_pools
 
 Method = Literal["auto", "joint", "screen", "iv", "paths"]
 METHODS = ("auto", "joint", "screen", "iv", "paths")
-_thread_pools = cache(ThreadpoolController)
 
 
 def discover(
@@ -131,7 +130,7 @@ def discover(
     names, usable = declared.columns.variables, Usable(declared)
     constraints = roles.constraints(knowledge, names)
     # The many small products of a small study take twice as long when they are spread over threads.
-    threads = _thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
+    threads = thread_pools().limit(limits=1 if len(names) <= MOST_VARIABLES else None, user_api="blas")
     with threads, tqdm(total=3, desc="Checking the design", disable=not progress, leave=False) as bar:
         chosen = _choose(_method_of(estimator, method, declared), declared, constraints, names)
         bar.update()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -18,6 +18,7 @@ from .study.loaded import LoadedStudy
 from .study.names import Name
 from .study.reduce import Declared
 from .study.resample import Resampler
+from .study.screen import FEWEST_DF
 
 # A task carries the whole study to its worker, so it is given several resamples.
 RESAMPLES_PER_TASK = 5
@@ -108,6 +109,12 @@ def bootstrap(
     settings = {key: options.pop(key) for key in SETTINGS if key in options}
     given = complete_settings(study, **settings)
     result = discover(given, **options)
+    samples = result.setup.labels.experiments
+    if result.method == "screen" and sum(sample.used - 1 for sample in samples) < FEWEST_DF:
+        raise ValueError(
+            "The experiments have about one row each, so every resample would be the data. Rank the findings "
+            "by `q_value` instead."
+        )
     declared = Declared.of(
         given.experiments,
         result.variables,
@@ -117,16 +124,18 @@ def bootstrap(
         time=given.time,
     )
     draw = Resampler.of(
-        declared, "keep" if result.method == "joint" else "drop", result.setup.labels.outliers
+        declared, "keep" if result.method in ("joint", "screen") else "drop", result.setup.labels.outliers
     )
     options |= {"variables": result.variables, "cluster": draw.cluster, "method": result.method}
     if isinstance(result.details, Details) and result.details.joint:
         options["_earlier"] = result.details.joint.resumed
-    options["estimator"] = result.estimate.estimator
+    options |= {"estimator": result.estimate.estimator, "readouts": result.readouts}
+    # What was read with the study goes with each resample.
+    rest = LoadedStudy((), result.variables, noise=given.noise, perturbations=given.perturbations)
     options |= {key: getattr(given, key) for key in ("controls", "knowledge", "weights")}
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(n_resamples)
     tasks = [
-        (draw, options, seeds[at : at + RESAMPLES_PER_TASK])
+        (draw, rest, options, seeds[at : at + RESAMPLES_PER_TASK])
         for at in range(0, n_resamples, RESAMPLES_PER_TASK)
     ]
     outcomes = [outcome for batch in run_tasks(_analyse, tasks, n_jobs, progress) for outcome in batch]
@@ -141,12 +150,13 @@ def bootstrap(
 
 
 def _analyse(
-    draw: Resampler, options: dict[str, Any], seeds: Sequence[np.random.SeedSequence]
+    draw: Resampler, rest: LoadedStudy, options: dict[str, Any], seeds: Sequence[np.random.SeedSequence]
 ) -> list[Findings | str]:
     outcomes: list[Findings | str] = []
     for seed in seeds:
         try:
-            outcomes.append(_findings(discover(draw(np.random.default_rng(seed)), **options)))
+            resample = replace(rest, experiments=tuple(draw(np.random.default_rng(seed))))
+            outcomes.append(_findings(discover(resample, **options)))
         except ValueError as refusal:
             outcomes.append(str(refusal))
     return outcomes

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -63,7 +63,9 @@ def _chunked(tables: Sequence[Any], columns: Sequence[list[Name]], work: Work) -
         if isinstance(table, ChunkedTable):
             sharing[table.read, table.condition].append(k)
     for (read, condition), members in sharing.items():
-        wanted = list(dict.fromkeys(name for k in members for name in columns[k]))
+        wanted = columns[members[0]]
+        if len(members) > 1:
+            wanted = list(dict.fromkeys(chain.from_iterable(columns[k] for k in members)))
         for chunk in read(wanted if condition is None else [*wanted, condition]):
             if condition is None:
                 yield from ((k, work(k, chunk)) for k in members)

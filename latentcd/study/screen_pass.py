@@ -139,13 +139,14 @@ def _standardised(
 ) -> Screen:
     """Take out the controls by their regression within experiments, and put all in standard units."""
     count, causes, experiments = len(names), design.n_variables, len(parts)
-    changes, weights = contrasts.changes[:, order], np.array([part.weight for part in parts])
+    changes, weights = contrasts.changes.take(order, 1), np.array([part.weight for part in parts])
     present = np.array([part.present[order] for part in parts])
     for i in np.flatnonzero(~present.any(0))[:1].tolist():
         raise ValueError(f"{names[i]!r} has no values in any experiment. {LEAVE_OUT}")
     means = changes[:experiments]
-    overall = (present * means).sum(0) / present.sum(0)
-    means[:] = np.where(present > 0, means - overall, 0)
+    overall = np.einsum("kg,kg->g", present, means) / present.sum(0)
+    means -= overall
+    means *= present > 0
     rows = sum(part.used for part in parts)
     df = float(rows - len(changes))
     if (share := present.sum(0) / weights.sum()).min() < 1:
@@ -153,7 +154,7 @@ def _standardised(
         cross, squares = cross / np.outer(share, share[left]), squares / share
         cross[left, np.arange(len(left))] = squares[left]
     each = np.array([part.squares[order[:count]] for part in parts])
-    total = squares + weights @ means**2
+    total = squares + np.einsum("k,kg,kg->g", weights, means, means)
     if len(order) > count:
         weighted = BETWEEN * means[:, count:].T * weights
         unit = np.sqrt(np.where(total[count:] > 0, total[count:], 1))

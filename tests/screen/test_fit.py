@@ -139,3 +139,13 @@ def test_the_interferon_pathway_is_found_and_control_guides_hit_nothing(shared, 
     assert {"IFNGR1", "IFNGR2", "JAK2"} <= set(lowered.perturbation)
     assert relabelled.any()
     assert result.targets.experiment.str.startswith("NT").sum() <= 1
+
+
+def test_a_screen_can_be_resampled_unless_it_has_single_rows():
+    model, study = with_readouts(3, readouts=12)
+    stable = lcd.bootstrap(study, readouts=model.variables[2:], method="screen", n_resamples=3, rng=0)
+    assert pairs(stable.edges[stable.edges.frequency == 1]) >= pairs(model.edges)
+    assert set(stable.edges.cause) == {"a", "b"}
+    single = lcd.LinearSEM.random(20, rng=0)
+    with pytest.raises(ValueError, match="every resample would be the data"):
+        lcd.bootstrap(single.run([{}, *({"clamped": name} for name in single.variables)], 1, rng=0))

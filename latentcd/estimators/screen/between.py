@@ -20,10 +20,11 @@ from scipy import linalg
 
 from ...arrays import Floats, Ints, Mask
 from ...study.screen import Screen
+from ...threads import in_threads
 from .mixtures import MOST_LOG_ODDS, UNIT, log_bayes_factor, log_normal, log_odds, probability
 
 # Equations are fitted in batches of so many cells, which stay in the processor's cache.
-BATCH_CELLS = 100_000
+BATCH_CELLS = 200_000
 # The precision of a flat prior. It only keeps an intercept defined that no contrast bears on.
 FLAT = 1e-6
 # Rounding in single precision, which must not make two near copies look singular.
@@ -139,8 +140,8 @@ class Between:
         if self.levels.shape[1] != len(exogenous):
             self.levels = np.zeros((len(self.changes), len(exogenous)), np.float32)
         self.coefficients[equations] *= parents[equations]
-        for rows, causes in by_size(parents, equations, len(self.is_mean)):
-            self._fit_batch(rows, causes, exogenous)
+        batches = by_size(parents, equations, len(self.is_mean))
+        in_threads(self._fit_batch, [(rows, causes, exogenous) for rows, causes in batches])
 
     def _fit_batch(self, rows: Ints, causes: Ints, exogenous: Floats) -> None:
         at, fixed, covariance = (rows[:, None], causes), len(exogenous), self.screen.covariance
@@ -233,7 +234,7 @@ class Between:
         screen, causes = self.screen, self.screen.n_causes
         named = np.nonzero(screen.named.T & (screen.sizes > 0))
         sizes, pushes = self.residuals[named], np.zeros((causes, len(screen.sizes)), np.float32)
-        pushes[named] = sizes * (log_bayes_factor(sizes, self.push_variances(named)) > 0)
+        pushes[named] = sizes * (log_bayes_factor(sizes, self.variances[named]) > 0)
         return pushes
 
     def update_instruments(self, likely: Mask) -> None:

@@ -64,9 +64,9 @@ class Laws(NamedTuple):
 class Weighed(NamedTuple):
     """G x C: each pair's log Bayes factor for an edge, and what is known of its size if there is one.
 
-    `support` is the part of it from b, for an edge that is not confounded. `expected` is the size that w
-    predicts. `mean` and `variance` are the posterior's, from w and b together. `opposed` marks where w and b
-    clearly differ in sign.
+    `support` is the part of it from b, for an edge that is not confounded, or of any size if b shows one.
+    `expected` is the size that w predicts. `mean` and `variance` are the posterior's, from w and b together.
+    `opposed` marks where w and b clearly differ in sign.
     """
 
     log_factor: Floats
@@ -101,7 +101,7 @@ def weigh(
     both += np.log(1 + np.exp(np.maximum(-abs(alone - confounded), -MOST_LOG_ODDS)))
     return Weighed(
         both,
-        np.where(downstream, any_size, alone - link),
+        np.where(downstream | (any_size > 0), np.maximum(any_size, alone - link), alone - link),
         expected,
         centre + share * (b - centre),
         share * sampling,

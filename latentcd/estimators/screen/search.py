@@ -10,6 +10,7 @@ from ...arrays import Floats, Ints, Mask
 from ...graphs.order import closure
 from ...study.knowledge import Constraints
 from ...study.screen import Screen
+from ...threads import in_threads
 from .between import BATCH_CELLS, FLAT, ROUNDING, Between, Evidence
 from .flaws import update_dispersion, update_shared_responses
 from .laws import Laws, Weighed, learn, weigh
@@ -113,7 +114,8 @@ class Search:
         gram, squares = (z * precision) @ z.T, z**2
         left = unexplained(gram, self.parents, equations, 1 / UNIT + ROUNDING * gram.diagonal().max())
         step = max(BATCH_CELLS // len(z), 100)
-        for first in range(0, len(equations), step):
+
+        def weigh_batch(first: int) -> None:
             rows = equations[first : first + step]
             weights = state.free[rows] / state.variances[rows]
             information = weights @ squares.T * left[first : first + step] / (gram.diagonal() + FLAT) + FLAT
@@ -128,6 +130,8 @@ class Search:
                 table[rows] = part
             self.odds[rows] = odds = weighed.log_factor + log_odds(self.laws.rates)
             self.chance[rows] = np.where(self.required[rows], 1, probability(odds) * self.allowed[rows])
+
+        in_threads(weigh_batch, [(first,) for first in range(0, len(equations), step)])
 
     def _step(self, equations: Ints, may_add: bool) -> Ints:
         """Drop the improbable parents of the `equations`, add the likeliest others, and say which changed."""
