@@ -53,7 +53,7 @@ class DesignCheck:
 
     @cached_property
     def undetermined(self) -> pd.DataFrame:
-        """``kind, var1, var2, reason``: the rest, which ``"joint"`` and ``"screen"`` find by sparsity only."""
+        """``kind, var1, var2, reason``: the rest, which can be found by sparsity only."""
         return open_table(self.identification, self.variables)
 
     @property
