@@ -1,5 +1,6 @@
 """One climb to a peak of the posterior, in turns with the prior and the dispersion."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,8 @@ class Search:
         self._moved, self._lost = np.zeros_like(fit.values), 0.0
         # For the entries that a failed move would have added: the structure then, and whether it was alone.
         self._failed: dict[bytes, tuple[Mask, bool]] = {}
+        # The dispersions that each structure has had and left, without their cached stacks.
+        self._left: dict[bytes, list[Dispersion]] = {}
         self._proposed: dict[object, Mask] = {}
 
     @property
@@ -198,9 +201,14 @@ class Search:
         for _ in range(MOST_TURNS // 2):
             if self._is_weighed(comparable):
                 break
-            if (updated := self.dispersion.updated(self.fit, comparable)).resembles(self.dispersion):
+            updated = self.dispersion.updated(self.fit, comparable)
+            # A term on the border of its test can come and go for ever. It then stays out.
+            left = self._left.setdefault(self.fit.entries.tobytes(), [])
+            returns = updated.cost > self.dispersion.cost and any(map(updated.resembles, left))
+            if returns or updated.resembles(self.dispersion):
                 self._weighed = self.fit.structure, self.fit.values, comparable
                 break
+            left.append(replace(self.dispersion))
             self.dispersion = updated
             self.refresh()
         return self.dispersion is not before

@@ -23,8 +23,8 @@ from .start import Resumed, relaxed_start, resumed_start, textbook_start
 SPREADS = (Spread(1, 0.05), Spread(0.3, 0.15), Spread(0.3, 0.02), Spread(0.1, 0.3))
 # The entries of a small study in which all pairs are linked.
 MANY_ENTRIES = 3 * SMALL**2 // 2
-# The edges on which a start and its peak may differ in a study of SMALL variables, with no second start.
-DISAGREEMENT = 7
+# A second start is worth its cost if the first differs from its peak in so many edges times (N / SMALL)³ - 1.
+DISAGREEMENT = 12
 # Rivals are fitted if their log odds seem above the first bound, and explored if they are above the second.
 DOUBT = 7.0
 WINDOW = 3.0
@@ -77,13 +77,13 @@ def _climb_from_starts(
 def _challenge_in_complete(peaks: list[Search], begun: Mask) -> None:
     """A complete design has few traps, so it gets starts only until two agree.
 
-    If the instruments and the likelihood chose the same edges, two have agreed already. The cost of another
-    start grows as the cube of the size, and so does the disagreement that is worth it.
+    A small study always gets a second. Its cost grows as the cube of the size, and so a larger study gets it
+    only if the first start was the more doubtful: far from its peak, or flawed.
     """
     peak, n = peaks[0], peaks[0].space.layout.n_variables
     offsets_alone = peak.dispersion.components.any() and _flaw_entries(peak) <= 1
     differing = np.count_nonzero(peak.space.layout.blocks(begun != peak.fit.structure).edges)
-    doubtful = differing + DEPTH * _is_flawed(peak) > DISAGREEMENT * (n / SMALL) ** 3
+    doubtful = differing + DEPTH * _is_flawed(peak) >= DISAGREEMENT * ((n / SMALL) ** 3 - 1)
     spreads = SPREADS[: _affordable(len(SPREADS), n) * doubtful]
     agreed = bool(spreads) and _relax(peaks, spreads[0])
     # Flaws may be standing in for many links. Real offsets would fill a large model with links, which would
