@@ -67,10 +67,10 @@ def diagnose(
 
 
 def _estimates(
-    test: str, equation: Equation, values: Floats, sandwich: Sandwich, bread: Floats
+    test: str, equation: Equation, values: Floats, sandwich: Sandwich, influence: Floats
 ) -> list[Diagnostic]:
     """Coefficients with their textbook t tests, on n - k degrees of freedom, or the clusters less one."""
-    errors = np.sqrt(sandwich.errors(bread).variance)
+    errors = np.sqrt(sandwich.errors(influence).variance)
     rows = zip(
         equation.causes.tolist(), values, errors, two_sided(ratio(values, errors), sandwich.df), strict=True
     )
@@ -164,17 +164,17 @@ def _against_ols(
     outcome, regressors = stage.partialled(np.array([j]))[:, 0], stage.partialled(causes)
     errors = span(regressors - stage.project(regressors), SET_OUTRIGHT * np.sqrt(stage.n))
     designs = [regressors] if assumed or not errors.size else [regressors, np.hstack([regressors, errors])]
-    breads, squares = (
+    influences, squares = (
         [np.linalg.pinv(x) for x in designs],
         extended.residual_products(stage.experiments, np.array([j])).item(),
     )
     residuals = [
-        stage.residual(identity[j], squares, outcome - x @ (bread @ outcome), x.shape[1])
-        for x, bread in zip(designs, breads, strict=True)
+        stage.residual(identity[j], squares, outcome - x @ (influence @ outcome), x.shape[1])
+        for x, influence in zip(designs, influences, strict=True)
     ]
     plain, *augmented = sandwiches(extended, residuals)
     rows, test = (
-        _estimates("OLS estimate", equation, breads[0] @ outcome, plain, breads[0]),
+        _estimates("OLS estimate", equation, influences[0] @ outcome, plain, influences[0]),
         "Durbin-Wu-Hausman F",
     )
     if not augmented:
@@ -185,5 +185,5 @@ def _against_ols(
                 j, -1, test, np.nan, note="A cause was stated to be unconfounded." if assumed else set_
             ),
         ]
-    added = breads[1][len(causes) :]
+    added = influences[1][len(causes) :]
     return [*rows, _f_test(j, -1, test, added @ outcome, added, augmented[0])]

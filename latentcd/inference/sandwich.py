@@ -1,20 +1,30 @@
 r"""The sandwich: the covariance of estimates that are linear in an equation's scores.
 
-Let Q hold the exogenous basis and u the equation's residuals. An estimate's error is :math:`g^T Q^T u` for
-some gradient g, the bread, and its variance is :math:`g^T Ω g`. With n rows and k parameters, the meat Ω is
+For two-stage least squares, with :math:`\hat x_i` row i of PX and u the residual at the actual causes X, the
+robust covariance is the bread, the meat and the bread again:
+
+.. math:: (X^T P X)^{-1} \, (Σ_i u_i^2 \hat x_i \hat x_i^T) \, (X^T P X)^{-1} = H M H^T.
+
+The right side is the same in the coordinates of the exogenous basis Q, whose columns are orthonormal and
+whose row i is :math:`q_i`. The estimate's error is :math:`H Q^T u` with :math:`H = (Q^T P X)^+`. A row of H,
+or any other linear function of the scores :math:`Q^T u`, is called a gradient. With n rows and k parameters,
+the meat M is
 
 =========  ==================================================================================
 classical  :math:`s^2 I`, where :math:`s^2 = u^T u / (n - k)`
 HC1        :math:`n / (n - k) \; Σ_i u_i^2 q_i q_i^T` (MacKinnon and White 1985)
 CR1        :math:`G / (G - 1) \; (n - 1) / (n - k) \; Σ_c (Q_c^T u_c)(Q_c^T u_c)^T`, over G clusters
-           (Cameron and Miller 2015). `clusters` has the two-way and the HAC sum.
+           (Cameron and Miller 2015)
 =========  ==================================================================================
 
-In CR1, k leaves out the fixed effects that are nested in the clusters, as it does in fixest. All are
-as on the stacked rows of all the experiments that the equation uses. No basis column spans two experiments,
-so without clusters Ω has one block for each. A block without rows is classical.
+`clusters` has the two-way and the HAC sum. Both take CR1's factor, once: G is then the smaller number of
+clusters, or the number of periods. With one row a period that factor is HC1's. With clusters, k leaves out
+the fixed effects that are nested in them, as it does in fixest.
 
-`sandwiches` builds Ω for many equations at once. `score_products` is the same sum for any other scores.
+All are as on the stacked rows of the experiments that the equation uses. No basis column spans two
+experiments, so for independent rows M has one block for each. A block without rows is classical.
+
+`sandwiches` builds M for many equations at once. `score_products` is the same sum for any other scores.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,7 +46,7 @@ from .wald import ratio
 class Residual(NamedTuple):
     """The residual of a fit to some `experiments`, which spent `parameters`.
 
-    Beyond the basis it is the `combination` of the variables, and on the basis it has the `coordinates`.
+    It is Q times the `coordinates`, plus what regression on Q leaves of a `combination` of the variables.
     `variance` is s², and `leverage` the diagonal of the fit's hat matrix on the basis.
     """
 
@@ -50,10 +60,12 @@ class Residual(NamedTuple):
 
 @dataclass(frozen=True)
 class Sandwich:
-    """The meat of one `residual`: `meat`, or where there are `signs`, ``meat' diag(signs) meat``.
+    """The meat of one `residual`.
 
     Attributes
     ----------
+    meat, signs
+        M itself; or, where there are `signs`, the clusters' sums of scores C, and M is ``C' diag(signs) C``.
     factor, df
         The small-sample factor in the meat, and n - k or G - 1.
     prior_df, kurtosis
@@ -78,12 +90,12 @@ class Sandwich:
         return bool(self.units.own.any())
 
     def times(self, matrix: Any) -> Any:
-        """``matrix @ Ω``."""
+        """``matrix @ M``."""
         product = self.meat @ matrix.T
         return (product if self.signs is None else self.meat.T @ (product * self.signs[:, None])).T
 
     def _diagonal(self, gradients: Gradients) -> Floats:
-        """The diagonal of ``G Ω G'``, by the cheapest route."""
+        """The diagonal of ``H M H'``, by the cheapest route."""
         if self.signs is not None:
             sums = self.meat @ gradients.matrix.T
             return self.signs @ (sums * sums)
@@ -119,7 +131,10 @@ class Sandwich:
         return add_errors([within, Errors(between[0], between[0], np.full(len(size), self.offset_df))])
 
     def covariance(self, gradients: Floats) -> tuple[Floats, float]:
-        """``G Ω G'``, and the textbook degrees of freedom of a Wald test; NaN with too few clusters."""
+        """``H M H'``, and the textbook degrees of freedom of a Wald test; NaN with too few clusters.
+
+        Only `errors` adds the `offsets`. Joint tests judge by the rows, so that they can detect such offsets.
+        """
         covariance, clusters = self.times(gradients) @ gradients.T, self.units.clusters
         if clusters and np.isnan(self.errors(np.sqrt((gradients**2).sum(0))[None]).df[0]):
             return covariance * np.nan, np.nan

@@ -132,8 +132,8 @@ class Units:
 
         Notes
         -----
-        The robust variance V is first freed of the fit's shrinkage, as HC2 is. Clustered tests stop there,
-        but a two-way V is a difference, which may even be negative, and so its test takes at least C.
+        The robust variance V is first freed of the fit's mean shrinkage, which approximates HC2.
+        Clustered tests stop there, but a two-way V may even be negative, and so its test takes at least C.
         Otherwise V is moderated toward the `classical` variance C (Smyth 2004),
 
         .. math:: (ν V + d_0 C) / (ν + d_0), \quad \text{on } ν + d_0 \text{ degrees of freedom.}

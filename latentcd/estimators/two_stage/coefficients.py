@@ -1,6 +1,8 @@
-"""Each edge's estimate and error, and the terms of V that `inference.weak_instruments` tests it by.
+"""Each edge's estimate and error, and its variance under each null, for `inference.weak_instruments`.
 
-Under constant variance the terms are the covariances of the first-stage residuals of u and x, times the
+That variance is ``uu + 2 δ ux + δ² xx`` for a null at distance δ from the estimate.
+
+Under constant variance its terms are the covariances of the first-stage residuals of u and x, times the
 coefficient's entry of the bread. With robust or clustered errors each coefficient would need sandwiches of
 its own. The weakest get them. For the others the classical terms are scaled to the coefficient's own
 variance, which is exact at the estimate, and elsewhere wrong by a share of order 1/√F.

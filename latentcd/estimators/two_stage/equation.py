@@ -8,10 +8,12 @@ the projection on the excluded instruments,
 
 (Wooldridge 2010, chapter 5). Every instrument lies in the exogenous basis Q, so all of this is computed on
 the coordinates :math:`Q^T y` and :math:`Q^T X`, at a cost that does not depend on the rows.
-`Equation.influence` is :math:`(P X)^+` in those coordinates: the bread of `inference.sandwich`.
+`Equation.influence` is :math:`(P X)^+` in those coordinates: H in `inference.sandwich`.
 
-The controls have one coefficient for all experiments. The compared experiments share an intercept, so that
-their indicators are instruments, and each other experiment has its own.
+`FirstStage.of` sorts the columns into W and the excluded instruments, and its `fit` runs both stages.
+
+The controls have one coefficient for all experiments. The clamped and shifted experiments and their baselines
+share an intercept, so that their indicators are instruments, and each other experiment has its own.
 """
 
 from dataclasses import dataclass, replace
@@ -64,7 +66,7 @@ class FirstStage:
         An orthonormal basis of the instruments beyond `instrumenting`: the rest of the controls, or all the
         excluded instruments if they were narrowed.
     absorbed, n_instruments
-        The columns of W, with the fixed effects that were absorbed, and the excluded instruments.
+        The numbers of parameters in W, fixed effects included, and of excluded instruments.
     """
 
     exogenous: ExogenousBasis
@@ -81,12 +83,17 @@ class FirstStage:
     def of(
         cls, exogenous: ExogenousBasis, effect: int, usable: Mask, extra_instruments: bool = True
     ) -> "FirstStage":
-        """The first stage on the `usable` instruments, and perhaps on the extra basis columns."""
+        """The first stage in which the `usable` instruments are excluded, and any others included.
+
+        Basis columns of `Role.EXTRA` hold other equations' residuals, and are `extra_instruments` by default.
+        """
         instruments, of = exogenous.instruments, exogenous.experiment
         experiments = exogenous.study.design.free[:, effect]
+        # The experiments that share an intercept. Leaving out another's constant gives it one of its own.
         shared = np.zeros_like(experiments)
         shared[instruments.experiment[usable & instruments.is_mean]] = True
         live = np.where(exogenous.is_constant, shared[of], experiments[of])
+        # W: the controls, the shared intercept, and the instruments that are set aside as regressors.
         columns = [exogenous.controls, exogenous.constant[:, None][:, : int(shared.any())]]
         aside = ~usable & ~instruments.is_mean & experiments[instruments.experiment]
         for k in sorted(set(instruments.experiment[aside].tolist())):
@@ -99,6 +106,7 @@ class FirstStage:
         instrumenting = live & (
             (exogenous.role <= Role.SET) | (exogenous.role == Role.EXTRA) & extra_instruments
         )
+        # Each experiment has basis columns for its own controls. Only their pooled directions are in W.
         rest = (live & ~instrumenting)[:, None]
         further = span(included * rest, SINGULAR) if rest.any() else included[:, :0]
         absorbed = (
@@ -149,7 +157,7 @@ class FirstStage:
         regressors: int,
         leverage: Floats | float = 1.0,
     ) -> Residual:
-        """A residual: `coordinates` on the basis, and beyond it a `combination` with these `squares`."""
+        """A residual: its `coordinates` on Q, and the `combination` of variables that leaves `squares`."""
         df = self.n - self.absorbed - regressors
         variance = (max(float(squares), 0) + float(coordinates @ coordinates)) / df if df > 0 else np.nan
         return Residual(
@@ -205,7 +213,7 @@ class Equation:
 
     @cached_property
     def within(self) -> Floats:
-        """The cross-products of the `columns` beyond the basis."""
+        """The cross-products of what regression on Q leaves of the `columns`."""
         return self.stage.exogenous.residual_products(self.stage.experiments, self.columns)
 
     @cached_property

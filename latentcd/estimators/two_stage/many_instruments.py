@@ -8,7 +8,7 @@ M = I - P.
 
 .. math:: \hat β = A^{-1} X^T (P - λ M) y, \qquad A = X^T (P - λ M) X.
 
-Its classical covariance is :math:`s^2 A^{-1}`, and its robust one has the bread :math:`A^{-1} X^T P`.
+Its classical covariance is :math:`s^2 A^{-1}`, and its robust one has the influence :math:`A^{-1} X^T P`.
 
 **JIVE** (Angrist, Imbens and Krueger 1999) leaves each row out of its own first stage. With h the diagonal of
 P, the instrument is :math:`\hat x_i = ((P X)_i - h_i x_i) / (1 - h_i)`, and :math:`\hat β = (\hat X^T X)^{-1}
@@ -121,7 +121,7 @@ def _jive(equation: Equation) -> Equation:
 def with_own_errors(equation: Equation, sandwich: Sandwich) -> Equation:
     """With each row of the influence scaled, so that the `sandwich` gives the estimator's own error.
 
-    The bread ``A⁻¹ X'P`` gives it outright for two-stage least squares, and for LIML with robust errors.
+    The influence ``A⁻¹ X'P`` gives it outright for two-stage least squares, and for LIML with robust errors.
     """
     if equation.start is None or (equation.estimator == "liml" and sandwich.robust):
         return equation
