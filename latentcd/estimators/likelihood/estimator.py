@@ -69,7 +69,7 @@ class JointFit:
 
     @property
     def resumed(self) -> Resumed:
-        return Resumed(self.estimates.fit.structure, self.estimates.fit.values, self.dispersion.components)
+        return Resumed(self.estimates.fit.structure, self.estimates.fit.values)
 
     @property
     def is_flawed(self) -> bool:

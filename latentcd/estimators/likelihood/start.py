@@ -47,7 +47,6 @@ class Resumed(NamedTuple):
 
     structure: Mask
     values: Floats
-    components: Floats
 
 
 def resumed_start(dispersion: Dispersion, space: Space, earlier: Resumed) -> Fit:

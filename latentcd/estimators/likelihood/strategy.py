@@ -57,7 +57,6 @@ def _climb_from_starts(
 ) -> list[Search]:
     """The peaks above several starts, the best one first."""
     if earlier and len(earlier.values) == space.layout.size:
-        dispersion = replace(dispersion, components=earlier.components)
         first: Fit | None = resumed_start(dispersion, space, earlier)
     else:
         first = textbook_start(dispersion, space) if complete else None
