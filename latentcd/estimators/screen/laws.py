@@ -20,10 +20,8 @@ from ...arrays import Floats, Mask
 from .between import FLAT, Evidence
 from .low_rank import CLIP
 from .mixtures import MOST_LOG_ODDS, UNIT, group_rates, log_normal
-from .within import Partial
+from .within import LEAST_RELIABILITY, Partial
 
-# Noise is not taken to be more than this leaves, as a regression on nearly pure noise cannot be corrected.
-LEAST_RELIABILITY = 0.05
 # The densities of partial correlations are tabulated at so many points, and fitted in so many EM steps.
 GRID, STEPS = 2000, 50
 # The noise of partial correlations is judged from this share of the smallest, as most pairs may be linked.
@@ -77,13 +75,11 @@ class Weighed(NamedTuple):
     opposed: Mask
 
 
-def weigh(
-    evidence: Evidence, within: Partial, laws: Laws, noise: Floats, downstream: Mask, loops: float
-) -> Weighed:
+def weigh(evidence: Evidence, within: Partial, laws: Laws, downstream: Mask, loops: float) -> Weighed:
     """The formula at the top, but for the rates. A cause that is `downstream` of its effect closes a loop."""
     b, sampling, correlation = evidence.estimate, evidence.variance, within.correlation
     shrink = laws.slab / (laws.slab + laws.noise)
-    attenuated = np.maximum(within.cause - noise, LEAST_RELIABILITY * within.cause) / laws.gain
+    attenuated = within.signal / laws.gain
     expected = shrink * within.product / attenuated
     doubt = shrink * laws.noise * within.cause * within.effect / attenuated**2 + laws.stray * expected**2
     null = -0.5 * np.log(sampling) - evidence.gain

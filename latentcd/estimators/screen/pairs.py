@@ -17,10 +17,10 @@ from scipy import sparse
 from ...arrays import Floats, Mask
 from ...study.screen import Screen
 from .between import FLAT
-from .laws import LEAST_RELIABILITY
 from .low_rank import CLIP, is_broad, leading_factors
 from .mixtures import MEDIAN_SQUARE, MOST_LOG_ODDS, log_bayes_factor, log_normal, log_odds, probability
 from .search import Search
+from .within import LEAST_RELIABILITY
 
 # An edge less probable than this is left out of the variances, which keeps them sparse products.
 NEGLIGIBLE = 1e-3

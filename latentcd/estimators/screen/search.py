@@ -48,7 +48,7 @@ class Search:
         self.required[:causes] = constraints.required & self.allowed[:causes]
         self.parents, self.trials = self.required.copy(), np.zeros(shape, np.int8)
         self.chance, self.odds = self.parents.astype(np.float32), np.zeros(shape, np.float32)
-        self.within = Partial(*np.zeros((3, *shape), np.float32))
+        self.within = Partial(*np.zeros((4, *shape), np.float32))
         self.evidence = Evidence(*np.zeros((3, *shape), np.float32))
         self.weighed = Weighed._make([*np.zeros((5, *shape), np.float32), np.zeros(shape, bool)])
         stated = 1 - constraints.reliability
@@ -68,7 +68,7 @@ class Search:
                 state.update_instruments(self.parents & (self.chance > 0.5) & (self.evidence.gain > 1))
             state.fit(self.parents, changed)
             for table, rows in zip(
-                self.within, partial_moments(self.covariance, self.parents, changed), strict=True
+                self.within, partial_moments(self.covariance, self.noise, self.parents, changed), strict=True
             ):
                 table[changed] = rows
             if full:
@@ -125,7 +125,7 @@ class Search:
             pairs = zip(state.evidence, scored, strict=True)
             evidence = Evidence(*(np.where(fitted, own[rows], score) for own, score in pairs))
             within = Partial(*(table[rows] for table in self.within))
-            weighed = weigh(evidence, within, self.laws, self.noise, self.downstream[rows], self.loops)
+            weighed = weigh(evidence, within, self.laws, self.downstream[rows], self.loops)
             for table, part in zip((*self.evidence, *self.weighed), (*evidence, *weighed), strict=True):
                 table[rows] = part
             self.odds[rows] = odds = weighed.log_factor + log_odds(self.laws.rates)

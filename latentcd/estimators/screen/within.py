@@ -12,16 +12,21 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask
 from .between import FLAT, ROUNDING, by_size
 
+# No more noise is taken off than leaves this share, as a regression on pure noise cannot be corrected.
+LEAST_RELIABILITY = 0.03
+
 
 class Partial(NamedTuple):
     """G x C: for each variable and cause, given the variable's other parents.
 
-    `product` is their covariance, and `cause` and `effect` are their variances.
+    `product` is their covariance, and `cause` and `effect` are their variances. `signal` is the cause's
+    without its known noise.
     """
 
     product: Floats
     cause: Floats
     effect: Floats
+    signal: Floats
 
     @property
     def correlation(self) -> Floats:
@@ -38,18 +43,33 @@ def unexplained(gram: Floats, parents: Mask, equations: Ints, ridge: float) -> F
     return np.maximum(left, FLAT)
 
 
-def partial_moments(covariance: Floats, parents: Mask, equations: Ints) -> Partial:
-    """The rows of `Partial` for the `equations`, from the G x C `covariance` of standardised variables."""
-    count, product = covariance.shape[1], covariance[equations]
-    cause, effect = unexplained(covariance[:count], parents, equations, ROUNDING), np.ones_like(product)
-    parents = parents[equations]
+def partial_moments(covariance: Floats, noise: Floats, parents: Mask, equations: Ints) -> Partial:
+    """The rows of `Partial` for the `equations`, from the G x C `covariance` of standardised variables.
+
+    The known variance of the `noise` in each cause is taken off the diagonal, so that a noisy parent still
+    blocks the paths through it (Carroll et al. 2006).
+    """
+    count, product, parents = covariance.shape[1], covariance[equations], parents[equations]
+    cause, signal, effect = np.ones((3, *product.shape), np.float32)
+    signal -= noise
     for rows, causes in by_size(parents, np.flatnonzero(parents.any(1)), count):
-        at = (rows[:, None], causes)
-        inner = covariance[causes[:, :, None], causes[:, None]] + ROUNDING * np.eye(causes.shape[1])
-        inverse = np.linalg.inv(inner)
+        at, across = (rows[:, None], causes), covariance[causes]
+        observed = np.take_along_axis(across, causes[:, None], 2).astype(float)
+        sizes, axes = np.linalg.eigh(observed - noise[causes][..., None] * np.eye(causes.shape[1]))
+        least = ROUNDING + LEAST_RELIABILITY * np.einsum("bpq,bp->bq", axes**2, noise[causes])
+        inverse = (axes / np.maximum(sizes, least)[:, None]) @ axes.mT
         slopes = (inverse @ product[at][..., None])[..., 0]
-        effect[rows] = left = np.maximum(1 - (slopes * product[at]).sum(1, keepdims=True), FLAT)
-        product[rows] -= (slopes[:, None].astype(covariance.dtype) @ covariance[causes])[:, 0]
-        cause[at] = own = 1 / np.diagonal(inverse, 0, 1, 2)
-        product[at], effect[at] = slopes * own, left + slopes**2 * own
-    return Partial(product, cause, effect)
+        on_parents = inverse.astype(np.float32) @ across
+        explained = np.einsum("bpc,bpc->bc", on_parents, across)
+        signal[rows] -= explained
+        cause[rows] += np.einsum("bpc,bpc->bc", on_parents, observed.astype(np.float32) @ on_parents)
+        cause[rows] -= 2 * explained
+        left = 1 + np.vecdot(slopes, (observed @ slopes[..., None])[..., 0] - 2 * product[at])[:, None]
+        effect[rows] = left = np.maximum(left, FLAT)
+        product[rows] -= (slopes[:, None].astype(np.float32) @ across)[:, 0]
+        signal[at] = own = 1 / np.einsum("bpp->bp", inverse)
+        cause[at] = np.einsum("bpp->bp", inverse @ observed @ inverse) * own**2
+        product[at] = slopes * own
+        effect[at] = np.maximum(left + slopes**2 * (2 * own - cause[at]), FLAT)
+    cause = np.maximum(cause, FLAT)
+    return Partial(product, cause, effect, np.maximum(signal, LEAST_RELIABILITY * cause))
