@@ -69,7 +69,7 @@ class Roles:
 
         Readouts are among them if the knowledge speaks of them, or if there would not be two otherwise.
         """
-        apart = set(self.readouts) - set(knowledge._mentioned())
+        apart = set(self.readouts) - set(knowledge.mentioned())
         spare = self.readouts[: max(2 - len(self.variables) + len(apart), 0)]
         return tuple(name for name in self.variables if name not in apart or name in spare)
 

@@ -103,7 +103,7 @@ class Screen:
         used = np.asarray(self.cells.labels.isin(list(kept)))
         self._library = Library.of(self.cells, roles.library_size, used, panel or not anndata)
         conditions = by_condition(self.cells.labels, kept, self._library.sizes > 0)
-        needed = {*settings.randomized, *(roles.knowledge._mentioned() if roles.knowledge else ())}
+        needed = {*settings.randomized, *(roles.knowledge.mentioned() if roles.knowledge else ())}
         needed.update(*(action.targets for action in kept.values()), *settings.instruments.values())
         self.cells = without_rare_genes(self.cells, conditions, needed, variables, notes)
         left = {*self.cells.genes, *others}

@@ -86,16 +86,16 @@ class Knowledge:
         counts = Counter(name for tier in self.tiers for name in tier)
         if twice := [name for name, count in counts.items() if count > 1]:
             raise ValueError(f"The knowledge puts {listed(twice)} in more than one tier.")
-        self.constraints(self._mentioned())
+        self.constraints(self.mentioned())
 
-    def _mentioned(self) -> tuple[Name, ...]:
+    def mentioned(self) -> tuple[Name, ...]:
         groups = (*self.tiers, *self.forbidden, *self.required, *self.unconfounded, dict(self.reliability))
         return as_names(name for group in groups for name in group)
 
     def constraints(self, variables: Sequence[Name]) -> Constraints:
         """The masks over `variables`; unknown names and contradictions are refused."""
         at = {name: i for i, name in enumerate(variables)}
-        for name in self._mentioned():
+        for name in self.mentioned():
             if name not in at:
                 raise ValueError(
                     f"The knowledge names {name!r}, which is not a variable. {suggestion(name, at)}"

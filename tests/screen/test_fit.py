@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latentcd as lcd
+from latentcd.simulation import simulate_counts
 
 FLAWS = {"batch": 0.05, "response": 0.2, "off_target": 0.05, "reliability": 0.8}
 
@@ -149,3 +150,14 @@ def test_a_screen_can_be_resampled_unless_it_has_single_rows():
     single = lcd.LinearSEM.random(20, rng=0)
     with pytest.raises(ValueError, match="every resample would be the data"):
         lcd.bootstrap(single.run([{}, *({"clamped": name} for name in single.variables)], 1, rng=0))
+
+
+def test_the_sampling_noise_of_counts_passes_for_neither_an_edge_nor_a_hidden_cause(tmp_path):
+    network = lcd.LinearSEM.random(20, confounders=0, rng=3)
+    counts = simulate_counts(network, readouts=300, failing=0.15, means=(0.3, 30), rng=3)
+    counts.write_h5ad(tmp_path / "screen.h5ad")
+    design = {"condition": "target", "baseline": "non-targeting", "kind": "shifted", "guide": "guide"}
+    result = lcd.discover(lcd.read_study(tmp_path / "screen.h5ad", **design, library_size="n_counts"))
+    score = counts.model.score(result).edges
+    assert min(score.precision, score.recall) >= 0.93
+    assert result.confounders.empty

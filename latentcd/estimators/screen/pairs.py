@@ -64,6 +64,9 @@ def fit_pairs(screen: Screen, found: Search, edges: Mask, known_noise: Floats) -
     size, chance, own = found.weighed.mean, found.chance, np.diag_indices(causes)
     effects = chance * size * found.parents
     doubt = (chance * (found.weighed.variance + size**2) - effects**2) * (chance > NEGLIGIBLE)
+    # A noisy cause's edges are faint and often missed, and it must not then pass for a hidden cause.
+    faint = ~edges & found.allowed & (found.within.correlation**2 > 2**2 * found.laws.noise)
+    doubt = np.maximum(doubt, faint * (1 - found.within.reliability) * found.weighed.expected**2)
     # An equation does not hold in the experiments that set its variable, whose rows are pooled with the rest.
     cut = screen.design.cut.mean(0, dtype=np.float32)
     doubt[:causes] += (cut[:, None] * effects[:causes]) ** 2

@@ -29,6 +29,10 @@ class Partial(NamedTuple):
     signal: Floats
 
     @property
+    def reliability(self) -> Floats:
+        return np.minimum(self.signal / self.cause, 1)
+
+    @property
     def correlation(self) -> Floats:
         return np.clip(self.product / np.sqrt(self.cause * self.effect), -1, 1)
 
