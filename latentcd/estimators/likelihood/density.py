@@ -1,13 +1,20 @@
 r"""The deviance of all experiments together, and its score.
 
-In the notation of `model`, a layer with covariance S on n degrees of freedom and a response r with covariance
-C add
+A *layer* is a set of experiments with one covariance matrix. A *response* is an experiment's mean or slope,
+as a coordinate on an orthonormal basis: for a mean, the root of its rows times the mean. (`Blocks.response`
+is another thing, the push that interventions share.) A target is *rewired* if its shift may have changed its
+whole equation. A, Ω, Θ and P are those of `model`.
+
+The deviance is -2 times a normal log likelihood, without constants and with effective degrees of freedom, so
+that of a quasi-likelihood. `scoring` adds a light penalty and minimises the sum. A layer with the sample
+covariance S on n effective degrees of freedom, and a response r with the covariance C, add
 
 .. math:: n (\log\det Σ + \operatorname{tr} Σ^{-1} S), \quad Σ = A Ω A^T + Θ,
 .. math:: \log\det C + (r - Ac)^T C^{-1} (r - Ac).
 
 C is held fixed while a structure is fitted, as in feasible generalised least squares; `dispersion` updates
-it. Maximising over the equation of a rewired target, whose column of A is a, turns its layer's term into
+it. Σ also holds the layer's `blur`. With the best equations for its rewired targets, whose columns of A make
+the matrix a, a layer's term is, up to the constant n for each such target,
 
 .. math:: n (\log\det Σ + \log\det a^T Σ^{-1} a - \log\det a^T S^{-1} a + \operatorname{tr} P S).
 """
@@ -85,6 +92,8 @@ class Density(Model):
             self.lost = np.concatenate([self.lost, self.sigma @ best - noise], 2)
             self.along = np.concatenate([self.along, self.directions], 2)
         self.weighed_residuals = (likelihood.precision @ self.residuals[..., None])[..., 0]
+        # In order: the log determinants with each layer's correction to its base's trace, the bases' traces,
+        # and the responses' log determinants and quadratic forms.
         self.deviance = float(
             likelihood.counts @ per_row
             + np.vdot(self.precision, likelihood.by_base[0])

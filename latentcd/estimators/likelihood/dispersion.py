@@ -5,10 +5,13 @@ A response from :math:`n` rows, whose experiment moved the variables by d, has t
 .. math:: C = s_k^2 Σ + n τ^2 I + κ^2 A \operatorname{diag}(\textstyle\sum_i B_{ji}^2 d_i^2) A^T.
 
 The batch offsets have the standard deviation τ, and κ is the relative spread of the slopes. Both are
-estimated by restricted maximum likelihood (Patterson and Thompson 1971). Σ is that of the undisturbed system.
-Another layer's covariance may stray from Σ, as a Wishart matrix on m degrees of freedom would, which leaves
-:math:`1 / (1/n + 1/m)` of its n; m is a moment estimate, as in Williams (1982). :math:`s_k` is the scale of
-an experiment's errors. Each term is dropped unless the study shows it.
+estimated by restricted maximum likelihood (Patterson and Thompson 1971). The term in τ is for means only. Σ
+is that of the response's own layer, times the design effect; a rewired target's slopes on the controls get a
+vague variance besides. :math:`s_k` is the scale of an experiment's errors.
+
+The covariance of a layer that sets or rewires a variable may stray from the model's, as a Wishart matrix on
+m degrees of freedom would. That leaves :math:`1 / (1/n + 1/m)` of its n; m is a moment estimate, as in
+Williams (1982). Each term is dropped unless the study shows it.
 """
 
 from dataclasses import dataclass, replace

@@ -6,8 +6,9 @@ of the outer products of the rows' scores, or of the clusters'. A row with resid
 each response, where q is its value on that response's basis vector and J the Jacobian of the response's mean.
 
 What varies between experiments does not show in their rows, and adds the covariance that the model gives it.
-The model also stands in for the rows of an experiment given by its covariance matrix, and moderates a meat
-that comes from few of them, as in Smyth (2004).
+An experiment with df spare rows or clusters takes the share df / (df + 10) of its meat from them, and the
+rest from the model; one given by its covariance matrix takes all from the model. u and v are the vectors of
+`information`. The bread is the inverse information, and `estimates` forms the product.
 """
 
 from collections.abc import Sequence
