@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import special
-from scipy.linalg import pinvh
+from scipy.linalg import orth, pinvh
 
 from ..arrays import Floats, Ints, Mask
 from .checks import DEPENDENT
@@ -60,12 +60,14 @@ def reduce_screen(
     cross, squares = reading.products.total(), np.sum([part.squares for part in parts], 0)
     contrasts = _contrasts(parts, design, reading.products.left, cross, squares, reading.where)
     order = np.append(order, np.arange(count, len(squares)))
+    _check_controls(parts, cross[count:, design.n_variables :], design, columns.controls, reading.where)
     known = np.array([(noise or {}).get(name, np.nan) for name in names])
     labelled = perturbations or [e.describe() + f" {k}" * e.unknown for k, e in enumerate(experiments)]
     replicate = pd.factorize(pd.Series(labelled))[0]
     screen = _standardised(
         parts, contrasts, cross[order], squares[order], order, names, design, known, replicate
     )
+    _check_copies(screen, names)
     samples = tuple(
         Sample(
             str(k + 1 if e.name is None else e.name),
@@ -80,6 +82,37 @@ def reduce_screen(
     )
     roles = columns.variables, columns.controls, None, columns.weights
     return screen, Labels(*roles, samples, factors=tuple(reading.factors))
+
+
+def _check_controls(
+    parts: Sequence[Part], within: Floats, design: Design, controls: Sequence[Name], where: Sequence[str]
+) -> None:
+    """Refuse controls that vary only between experiments, if they fit the mean of a treated one exactly."""
+    if not len(within):
+        return
+    means = np.array([part.mean[-len(within) :] for part in parts])
+    weights = np.array([part.weight for part in parts])
+    means -= np.average(means, 0, weights)
+    unit = np.sqrt(np.maximum(within.diagonal(), 0) + weights @ means**2)
+    unit[unit == 0] = 1
+    sizes, directions = np.linalg.eigh(within / np.outer(unit, unit))
+    between = means / unit @ directions[:, sizes < PRECISION] * np.sqrt(weights)[:, None]
+    basis = orth(np.column_stack([between, np.sqrt(weights / np.sum(weights))]), np.sqrt(PRECISION))
+    for k in np.flatnonzero(design.treated & ((basis**2).sum(1) > 1 - PRECISION))[:1].tolist():
+        raise ValueError(
+            f"A control among {listed(controls)} is collinear with the interventions: it sets {where[k]} apart "
+            "from all others, so its effect cannot be told from that experiment's. Leave it out."
+        )
+
+
+def _check_copies(screen: Screen, names: Sequence[Name]) -> None:
+    """Refuse a variable that repeats a cause within experiments."""
+    copies = (abs(screen.covariance) > 1 - PRECISION) & ~np.eye(len(names), screen.n_causes, dtype=bool)
+    for j, i in np.argwhere(copies & (screen.df >= FEWEST_DF) & (screen.recorded is None))[-1:].tolist():
+        raise ValueError(
+            f"{names[j]!r} is a copy or an exact linear function of {names[i]!r}, so they cannot be told "
+            "apart. Leave one of them out."
+        )
 
 
 class Contrasts(NamedTuple):

@@ -198,8 +198,10 @@ class Pass:
         if frame.columns is not self._layout[0] and not frame.columns.equals(self._layout[0]):
             self._layout = frame.columns, frame.columns.get_indexer(self.names)
         places = self._layout[1]
-        chosen = frame.iloc[:, : len(places)] if (places == np.arange(len(places))).all() else None
-        chosen = frame.reindex(columns=self.names) if chosen is None else chosen
+        if (places != np.arange(len(places))).any():
+            chosen = frame.reindex(columns=self.names)
+        else:
+            chosen = frame if frame.shape[1] == len(places) else frame.iloc[:, : len(places)]
         if (values := chosen.to_numpy()).dtype.kind in "fiub":
             return values if values.dtype == np.float32 else values.astype(float, copy=False)
         advice = f"{LEAVE_OUT} To adjust for it, name it in `controls`."

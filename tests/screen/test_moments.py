@@ -86,3 +86,11 @@ def test_a_missing_cell_costs_only_itself():
 def test_a_useless_column_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         screen_of([table[NAMES].assign(**change) for table in frames(0)])
+
+
+def test_a_copied_column_and_a_control_that_marks_an_experiment_are_refused():
+    with pytest.raises(ValueError, match="'r2' is a copy or an exact linear function of 'b'"):
+        screen_of([table.assign(r2=3 - 2 * table.b) for table in frames(0)])
+    with pytest.raises(ValueError, match=r"'day' is collinear .* experiment 2 "):
+        screen_of([table.assign(day="ab"[k == 1]) for k, table in enumerate(frames(0))], controls="day")
+    screen_of([table.assign(day="ab"[k % 2]) for k, table in enumerate(frames(0))], controls="day")
