@@ -107,6 +107,10 @@ class Tests:
             array[at] = values[name]
         return replace(self, **arrays)
 
+    def rows(self, chosen: slice) -> "Tests":
+        """The tests of some effects, in a table that has no `sets`."""
+        return replace(self, **{name: table[chosen] for name, table in vars(self).items() if name != "sets"})
+
     def with_numbers(self, other: "Tests", where: Mask) -> "Tests":
         """A copy with `other`'s estimates, errors, p-values and sets for the marked pairs."""
         sets = {at: kept for at, kept in self.sets.items() if not where[at]}

@@ -30,3 +30,20 @@ def adjust_favouring(p_values: Floats, favoured: Mask) -> Floats:
         return adjust(p_values)
     weights = np.where(favoured, total / few, total / (total - few)) / 2
     return np.clip(adjust(p_values / weights), p_values, 1)
+
+
+def posterior_rates(doubt: Floats) -> Floats:
+    """Posterior false discovery rates, from each finding's probability of being false (Newton et al. 2004).
+
+    Each is the mean `doubt` of all that are no more doubtful. What is no more probable than not keeps its own
+    doubt, and so is never a finding.
+
+    >>> posterior_rates(np.array([0, 0.1, 0.6])).round(2).tolist()
+    [0.0, 0.05, 0.6]
+    """
+    rates = np.clip(doubt, 0, 1)
+    likely = rates < 0.5
+    ranked = np.sort(rates[likely])
+    means = np.cumsum(ranked, dtype=float) / np.arange(1, len(ranked) + 1)
+    rates[likely] = means[np.searchsorted(ranked, rates[likely], "right") - 1]
+    return rates

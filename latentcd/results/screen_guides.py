@@ -9,6 +9,7 @@ from ..arrays import Mask
 from ..estimators.estimate import Status
 from ..estimators.screen.findings import Responses
 from ..study.design import Design
+from ..study.labels import replicate_groups
 from .responses import perturbation_labels, target_labels
 from .tables import names_at
 
@@ -123,9 +124,5 @@ def perturbations_table(result: "Result", responses: Responses) -> pd.DataFrame:
 def _first_replicates(result: "Result") -> np.ndarray:
     """For each experiment, the first one with the same label, or else with the same known action."""
     setup = result.setup
-    labels = setup.perturbations or [
-        sample.action + f" {k}" * bool(setup.design.unknown[k])
-        for k, sample in enumerate(setup.labels.experiments)
-    ]
-    _, first, group = np.unique(labels, return_index=True, return_inverse=True)
-    return first[group]
+    group = replicate_groups(setup.labels.experiments, setup.design.unknown, setup.perturbations)
+    return np.unique(group, return_index=True)[1][group]

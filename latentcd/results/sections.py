@@ -23,4 +23,9 @@ class Section:
         """The rows `shown` out of `total`. If they are not all, it says `which`, and where the rest are."""
         usual = [name for name, value in USUAL.items() if name in shown and shown[name].eq(value).all()]
         line = f"The {len(shown)} {which}; the table `{attribute}` has them all."
-        return cls(f"{title}: {total:,}", (line,) * (len(shown) < total), shown.drop(columns=usual))
+        lines = [line] * (len(shown) < total)
+        if "alternative" in shown and "alternative" not in usual:
+            lines.append(
+                "An `alternative` is a flaw that would explain the pair as well as a hidden cause does."
+            )
+        return cls(f"{title}: {total:,}", tuple(lines), shown.drop(columns=usual))

@@ -1,9 +1,12 @@
 """The user's names for the parts of a study, and what became of its rows and cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from ..arrays import Ints, Mask
 from .names import Name
 
 
@@ -65,6 +68,12 @@ class Labels:
         """A cell's value and place, in words."""
         where = f"row {cell.row!r} of experiment {self.experiments[cell.experiment].name!r}"
         return f"{cell.column!r} = {cell.value:.6g} in {where}"
+
+
+def replicate_groups(samples: Sequence[Sample], unknown: Mask, perturbations: Sequence[str]) -> Ints:
+    """A number for each experiment, shared by those with the same label, or else the same known action."""
+    labels = perturbations or [each.action + f" {k}" * bool(unknown[k]) for k, each in enumerate(samples)]
+    return pd.factorize(pd.Series(labels))[0]
 
 
 def row_label(label: Name) -> Name:

@@ -5,7 +5,6 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 from scipy.linalg import orth, pinvh
 
@@ -14,7 +13,7 @@ from .checks import DEPENDENT
 from .columns import LEAVE_OUT, Columns, absent_variables
 from .design import Design
 from .encoding import Encoder
-from .labels import Labels, Sample
+from .labels import Labels, Sample, replicate_groups
 from .names import Name, listed
 from .reduce import Declared
 from .repeats import check_marked, mark_of
@@ -62,12 +61,6 @@ def reduce_screen(
     order = np.append(order, np.arange(count, len(squares)))
     _check_controls(parts, cross[count:, design.n_variables :], design, columns.controls, reading.where)
     known = np.array([(noise or {}).get(name, np.nan) for name in names])
-    labelled = perturbations or [e.describe() + f" {k}" * e.unknown for k, e in enumerate(experiments)]
-    replicate = pd.factorize(pd.Series(labelled))[0]
-    screen = _standardised(
-        parts, contrasts, cross[order], squares[order], order, names, design, known, replicate
-    )
-    _check_copies(screen, names)
     samples = tuple(
         Sample(
             str(k + 1 if e.name is None else e.name),
@@ -80,6 +73,11 @@ def reduce_screen(
         )
         for k, (e, part) in enumerate(zip(experiments, parts, strict=True))
     )
+    replicate = replicate_groups(samples, design.unknown, perturbations)
+    screen = _standardised(
+        parts, contrasts, cross[order], squares[order], order, names, design, known, replicate
+    )
+    _check_copies(screen, names)
     roles = columns.variables, columns.controls, None, columns.weights
     return screen, Labels(*roles, samples, factors=tuple(reading.factors))
 
@@ -100,8 +98,8 @@ def _check_controls(
     basis = orth(np.column_stack([between, np.sqrt(weights / np.sum(weights))]), np.sqrt(PRECISION))
     for k in np.flatnonzero(design.treated & ((basis**2).sum(1) > 1 - PRECISION))[:1].tolist():
         raise ValueError(
-            f"A control among {listed(controls)} is collinear with the interventions: it sets {where[k]} apart "
-            "from all others, so its effect cannot be told from that experiment's. Leave it out."
+            f"A control among {listed(controls)} is collinear with the interventions: it sets {where[k]} "
+            "apart from all others, so its effect cannot be told from that experiment's. Leave it out."
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Mask
 from ...graphs.order import break_loops, closure
-from ...inference.multiplicity import adjust
+from ...inference.multiplicity import adjust, posterior_rates
 from ...inference.wald import ratio, two_sided
 from ...study.knowledge import Constraints
 from ..estimate import Status, Tests
@@ -146,17 +146,14 @@ def q_values(p_values: Floats, probability: Floats) -> Floats:
 
     That of the p-values asks whether there is anything to find: it is Benjamini and Hochberg's, times the
     share of nulls that the probabilities give. That of the probabilities asks whether this is the right
-    reading: it is the mean doubt of all that are no more doubtful (Newton et al. 2004). What is no more
-    probable than not is never a finding, and has its own doubt.
+    reading, and is `posterior_rates`.
 
     >>> q_values(np.zeros(3), np.array([1, 0.9, 0.4])).round(2).tolist()
     [0.0, 0.05, 0.6]
     """
     doubt = np.clip(1 - probability, 0, 1)
-    ranked = np.sort(doubt)
-    share = (np.cumsum(ranked) / np.arange(1, len(ranked) + 1))[np.searchsorted(ranked, doubt, "right") - 1]
     nulls = min(1, (doubt.sum() + 1) / max(len(doubt), 1))
-    return np.maximum(nulls * adjust(p_values), np.where(doubt < 0.5, share, doubt))
+    return np.maximum(nulls * adjust(p_values), posterior_rates(doubt))
 
 
 def _both_ways(table: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """From the search and the tests of pairs to decisions, in the tables that the likelihood gives."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special
 
 from ...arrays import Floats, Ints, Mask
 from ...graphs.order import break_loops
-from ...inference.multiplicity import adjust
+from ...inference.multiplicity import adjust, posterior_rates
 from ...study.knowledge import Constraints
 from ...study.screen import Screen
 from ..estimate import Estimate, Flaws, Posterior, Status, Target, Tests
@@ -15,7 +15,7 @@ from .between import Between
 from .findings import Readouts, ScreenFit
 from .flaws import is_shown
 from .low_rank import CLIP
-from .mixtures import UNIT, false_discovery_rates
+from .mixtures import UNIT
 from .pairs import Pairs, fit_pairs
 from .responses import Totals, reduced_form, responses, total_effects
 from .search import STAYS, Search
@@ -53,8 +53,8 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
         np.sqrt(pairs.loading_variances[core, factors], dtype=float),
     )
     estimate = Estimate(
-        _rows(edges, core),
-        _rows(confounders, core),
+        edges.rows(core),
+        confounders.rows(core),
         pairs.errors[core].astype(float),
         evidence={"probability": (found.chance[core].astype(float), pairs.chance[core].astype(float))},
         posterior=posterior,
@@ -63,9 +63,9 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     if not screen.design.compared.any():
         mean_variance[:] = 1 / screen.df
     readouts = Readouts(
-        edges=_rows(edges, rest),
-        confounders=_rows(confounders, rest),
-        totals=_rows(totals, rest),
+        edges=edges.rows(rest),
+        confounders=confounders.rows(rest),
+        totals=totals.rows(rest),
         edge_probability=found.chance[rest],
         pair_probability=pairs.chance[rest],
         linked=linked[rest],
@@ -80,7 +80,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     )
     return ScreenFit(
         estimate,
-        _rows(totals, core),
+        totals.rows(core),
         mean[core],
         mean_variance[core],
         readouts if len(mean) > causes else None,
@@ -105,10 +105,6 @@ def _tests(
     )
 
 
-def _rows(tests: Tests, rows: slice) -> Tests:
-    return replace(tests, **{f.name: getattr(tests, f.name)[rows] for f in fields(Tests) if f.name != "sets"})
-
-
 def _unmoved(screen: Screen) -> Ints:
     """C: why nothing can be said of a cause that did not move."""
     return np.where(screen.design.moved, Status.WEAK, Status.NOT_MOVED).astype(np.int8)
@@ -119,7 +115,7 @@ def _edges(found: Search, constraints: Constraints, alpha: float) -> Tests:
     screen, causes = found.between.screen, found.chance.shape[1]
     estimate, error = found.evidence.estimate.copy(), np.sqrt(found.evidence.variance)
     p = _p_values(estimate / error)
-    q = np.maximum(p, false_discovery_rates(found.chance))
+    q = np.maximum(p, posterior_rates(1 - found.chance))
     status = np.where((q <= alpha) & found.parents, np.int8(Status.FOUND), np.int8(Status.NOT_DETECTED))
     status[(status == Status.FOUND) & found.weighed.opposed] = Status.AMBIGUOUS
     # An interval that holds every plausible size is no test.
@@ -145,7 +141,7 @@ def _confounders(pairs: Pairs, screen: Screen, constraints: Constraints, alpha: 
     estimate, error = pairs.estimate.copy(), np.sqrt(pairs.variance)
     statistic = estimate / error
     p, q = _p_values(statistic), np.zeros(status.shape)
-    q[once] = np.maximum(adjust(p[once]), false_discovery_rates(pairs.chance[once]))
+    q[once] = np.maximum(adjust(p[once]), posterior_rates(1 - pairs.chance[once]))
     upper = np.triu_indices(causes, 1)
     for table in (estimate, error, statistic, p, q):
         table[upper] = table[upper[::-1]]
@@ -211,9 +207,7 @@ def _hits(found: Search, alpha: float) -> list[Target]:
         sparse.csr_array(untested * (found.chance > STAYS / 2)) @ state.changes[: untested.shape[1]] ** 2
     )[at]
     p = _p_values(state.residuals[at] / np.sqrt(variances))
-    q = np.maximum(
-        adjust(p) * state.free.sum(dtype=float) / max(len(p), 1), false_discovery_rates(chance[at])
-    )
+    q = np.maximum(adjust(p) * state.free.sum(dtype=float) / max(len(p), 1), posterior_rates(1 - chance[at]))
     hit = q <= alpha
     return _targets(state, (at[0][hit], at[1][hit]), False, q[hit], hit[hit])
 

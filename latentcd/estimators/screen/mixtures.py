@@ -41,19 +41,3 @@ def group_rates(expected: Floats, tests: Floats) -> Floats:
     """
     pooled = (expected.sum() + 0.5) / (tests.sum() + 1)
     return np.minimum((expected + 1) / (tests + 1 / pooled), 0.5).astype(np.float32)
-
-
-def false_discovery_rates(chance: Floats) -> Floats:
-    """The mean doubt of all that are no more doubtful (Newton et al. 2004).
-
-    What is no more probable than not keeps its own doubt, and so is never a finding.
-
-    >>> false_discovery_rates(np.array([1, 0.9, 0.4])).round(2).tolist()
-    [0.0, 0.05, 0.6]
-    """
-    doubt = np.clip(1 - chance, 0, 1)
-    likely = doubt < 0.5
-    ranked = np.sort(doubt[likely])
-    means = np.cumsum(ranked, dtype=float) / np.arange(1, len(ranked) + 1)
-    doubt[likely] = means[np.searchsorted(ranked, doubt[likely], "right") - 1]
-    return doubt

@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from ...arrays import Floats, Mask
 from ...graphs.order import closure
-from ...inference.multiplicity import adjust
+from ...inference.multiplicity import adjust, posterior_rates
 from ...study.knowledge import Constraints
 from ...study.screen import Screen
 from ..decisions import settle_edges
@@ -97,7 +97,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     probability = np.where(edges.tested, network.probability, np.where(allowed, np.nan, 0))
     within, beyond = slice(count), slice(count, None)
     estimate = _estimate(
-        settle_edges(_part(edges, within), constraints, alpha),
+        settle_edges(edges.rows(within), constraints, alpha),
         probability[within],
         by_design[within],
         variances[within],
@@ -110,9 +110,9 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     if len(values) > count:
         unknown = np.broadcast_to(np.nan, edges.status[beyond].shape)
         readouts = Readouts(
-            edges=_part(edges, beyond),
+            edges=edges.rows(beyond),
             confounders=untested(np.broadcast_to(np.int8(Status.TOO_FEW), unknown.shape)),
-            totals=_part(totals, beyond),
+            totals=totals.rows(beyond),
             edge_probability=probability[beyond],
             pair_probability=unknown,
             linked=probability[beyond],
@@ -127,7 +127,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
         )
     return ScreenFit(
         replace(estimate, notes=notes),
-        _part(totals, within),
+        totals.rows(within),
         mean[within],
         mean_variance[within],
         readouts,
@@ -148,10 +148,6 @@ def _with_enough_rows(columns: Columns) -> Columns:
     return replace(columns, rows=columns.rows * (seen >= FEWEST_ROWS)[:, None])
 
 
-def _part(tests: Tests, rows: slice) -> Tests:
-    return replace(tests, **{key: table[rows] for key, table in vars(tests).items() if key != "sets"})
-
-
 def _decide(tests: Tests, q_values: Floats, possible: Mask, alpha: float) -> Tests:
     status = np.where(possible, tests.status, np.int8(Status.EXCLUDED))
     status[(status == Status.NOT_DETECTED) & (q_values <= alpha)] = Status.FOUND
@@ -166,10 +162,8 @@ def _decide_edges(tests: Tests, network: Network, allowed: Mask, alpha: float) -
     level are untested, leaves its edge undetermined.
     """
     q_values = np.where(tests.tested, special.expit(-network.log_odds.astype(float)), np.nan)
-    likely = (q_values < 0.5) & (tests.status == Status.NOT_DETECTED)
-    ranked = np.sort(q_values[likely])
-    means = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
-    q_values[likely] = means[np.searchsorted(ranked, q_values[likely], "right") - 1]
+    open_ = tests.status == Status.NOT_DETECTED
+    q_values[open_] = posterior_rates(q_values[open_])
     tests = _decide(tests, q_values, allowed, alpha)
     clear = (network.probability + network.rival >= 1 - alpha) & (tests.status == Status.NOT_DETECTED)
     blame = np.full(clear.shape, -1, np.int32)
