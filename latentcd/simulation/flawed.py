@@ -108,23 +108,26 @@ def _true_state(truth: Truth, k: int, ideal: pd.DataFrame) -> tuple[Floats, Floa
     variable that is set. The errors e are those behind the `ideal` rows, and c is all that is done directly.
     """
     model, step, cut = truth.model, truth.steps[k], truth.design.cut[k]
-    identity, ideal_state = np.eye(len(cut)), ideal.to_numpy()[:, : len(cut)] - model.mean
+    ideal_state = ideal.to_numpy()[:, : len(cut)] - model.mean
     shifts, intended = model.vector(step.shifts), np.zeros_like(ideal_state)
     for column, strengths in step.strengths.items():
         intended += np.outer(ideal[column], model.vector(strengths))
     intended += shifts
     unnamed = model.vector(step.unnamed)
-    errors = ideal_state @ (identity - model.B).T - intended - unnamed
+    errors = ideal_state - ideal_state @ model.B.T - intended - unnamed
 
     direct = intended * ~truth.failed + unnamed + truth.response[k]
     for hit in truth.hits[k]:
         direct[:, hit.variable] += hit.size * (1 if hit.source is None else ideal[hit.source].to_numpy())
     gain = ~cut * (1 - truth.flaws.damping * (truth.design.shifted[k] & ~truth.failed))
-    slopes, inputs = gain[:, None] * model.B, np.where(cut, ideal_state, gain * errors + direct)
-    response = np.linalg.inv(identity - slopes)
+    inputs, response = np.where(cut, ideal_state, gain * errors + direct), model.response
+    if len(at := np.flatnonzero(gain != 1)):
+        # Only these rows of I - B change, so Woodbury's identity spares an inverse for each experiment.
+        lost = (1 - gain[at, None]) * model.B[at] @ response
+        response = response - response[:, at] @ np.linalg.solve(np.eye(len(at)) + lost[:, at], lost)
     state = inputs @ response.T
     if truth.flaws.saturation:
-        state = _saturated(state, slopes, inputs, model.spread, truth.flaws.saturation)
+        state = _saturated(state, gain[:, None] * model.B, inputs, model.spread, truth.flaws.saturation)
     state += model.mean
     state[:, cut] = ideal.to_numpy()[:, np.flatnonzero(cut)]
     return state, np.diag(response) * shifts * truth.masked

@@ -90,8 +90,8 @@ class LinearSEM:
             raise ValueError(f"The model needs finite numbers for {self._named(bad)}.")
         for array in (self.B, self.omega, self.intercepts):
             array.flags.writeable = False
-        self._response = self._equilibrium()
-        self._loadings = self._response @ self._error_root()
+        self.response = self._equilibrium()
+        self._loadings = self.response @ self._error_root()
 
     @classmethod
     def from_matrices(
@@ -181,7 +181,7 @@ class LinearSEM:
     @property
     def mean(self) -> Floats:
         """N: each variable's mean in the passive system."""
-        return self._response @ self.intercepts
+        return self.response @ self.intercepts
 
     @property
     def spread(self) -> Floats:
@@ -197,7 +197,7 @@ class LinearSEM:
     def total_effects(self) -> pd.DataFrame:
         """``cause, effect, coefficient`` for each pair joined by a directed path, even if paths cancel."""
         joined = closure(self.B != 0) & ~np.eye(len(self.B), dtype=bool)
-        return self._directed(self._response / np.diag(self._response), joined)
+        return self._directed(self.response / np.diag(self.response), joined)
 
     @property
     def confounders(self) -> pd.DataFrame:
@@ -271,7 +271,7 @@ class LinearSEM:
         Setting a variable is the same as adding to its equation just what brings it to that value, so one
         inverse of I - B serves every experiment.
         """
-        response, n_random = self._response, len(step.randomized)
+        response, n_random = self.response, len(step.randomized)
         instruments = outside[:, n_random:] @ _instrument_root(step).T
         constants = self.intercepts + self.vector(step.shifts) + self.vector(step.unnamed)
         pushes = np.array([*map(self.vector, step.strengths.values()), constants])
