@@ -37,7 +37,7 @@ STUDIES = {
     "20 targets, 1,000 readouts": {"targets": 20, "readouts": 1000, "rows": 200},
     "100 targets, 1,000 readouts": {"targets": 100, "readouts": 1000},
 }
-SHAPES = [(300, 100), (300, 1000), (900, 220), (2000, 100)]
+SHAPES = [(300, 100), (300, 1000), (900, 220), (1500, 50)]
 BARE_PASS = """
 import sys, anndata, numpy as np
 data = anndata.read_h5ad(sys.argv[1])
