@@ -163,7 +163,7 @@ def discover(
                 again = fit(cleaned.exogenous, constraints, identification, alpha)
                 notes += decisive_notes(estimate, again, cleaned.labels)
             estimate = replace(estimate, notes=estimate.notes + notes)
-    data = reduced.study
+    data, estimate = reduced.study, roles.with_open_pairs(estimate, names)
     setup = Setup(
         reduced.labels, data.design, knowledge, chosen, float(alpha), data.cov_type, data.n_clusters,
         data.scale, (*given.notes, *reduced.notes), roles.readouts, perturbations=given.perturbations,

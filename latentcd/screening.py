@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .estimators.choice import MOST_VARIABLES, is_short_screen, screen_obstacle
-from .estimators.estimate import Estimate
+from .estimators.estimate import Estimate, Status
 from .estimators.screen import estimator, unreplicated
 from .estimators.screen.findings import Responses
 from .estimators.screen.responses import against_baselines, responses
@@ -22,7 +22,7 @@ from .study.reduce import Declared
 from .study.screen import FEWEST_DF
 from .study.screen_pass import reduce_screen
 
-# The screen's tables have an entry for each cause and variable, and take about 250 bytes for each.
+# A screen holds dozens of tables with an entry for each cause and variable, so their size is limited.
 MOST_PAIRS = 50_000_000
 
 
@@ -77,6 +77,15 @@ class Roles:
         """The knowledge on `names`, and that no readout is a cause."""
         stated, readouts = knowledge.constraints(names), set(self.readouts)
         return replace(stated, allowed=stated.allowed & np.array([name not in readouts for name in names]))
+
+    def with_open_pairs(self, estimate: Estimate, names: Sequence[Name]) -> Estimate:
+        """A covariance of two readouts may be an effect of one on the other, so its kind is undetermined."""
+        if not self.readouts:
+            return estimate
+        readouts, pairs = set(self.readouts), estimate.confounders
+        is_readout = np.array([name in readouts for name in names])
+        linked = pairs.found & np.outer(is_readout, is_readout)
+        return replace(estimate, confounders=pairs.replaced(linked, status=Status.AMBIGUOUS))
 
 
 def _unassigned(given: LoadedStudy) -> tuple[Name, ...]:

@@ -161,3 +161,14 @@ def test_the_sampling_noise_of_counts_passes_for_neither_an_edge_nor_a_hidden_ca
     score = counts.model.score(result).edges
     assert min(score.precision, score.recall) >= 0.93
     assert result.confounders.empty
+
+
+@pytest.mark.parametrize("method", ["joint", "iv"])
+def test_an_effect_of_one_readout_on_another_is_no_hidden_cause(method):
+    model = lcd.LinearSEM({("a", "b"): 0.8, ("b", "x"): 0.7, ("x", "y"): 0.6})
+    study = model.run_exact([{}, {"shifted": "a"}, {"shifted": "b"}])
+    result = lcd.discover(study, readouts=["x", "y"], method=method)
+    assert result.effect("b", "y").estimate == pytest.approx(0.42)
+    assert result.confounders.empty
+    assert result.undetermined.iloc[:, :3].to_numpy().tolist() == [["confounder", "x", "y"]]
+    assert "1 link of undetermined kind" in result.summary()
