@@ -172,3 +172,11 @@ def test_an_effect_of_one_readout_on_another_is_no_hidden_cause(method):
     assert result.confounders.empty
     assert result.undetermined.iloc[:, :3].to_numpy().tolist() == [["confounder", "x", "y"]]
     assert "1 link of undetermined kind" in result.summary()
+
+
+def test_tiers_rule_out_total_effects_too():
+    study = with_readouts(4)[1]
+    assert ("a", "b") in pairs(lcd.discover(study).total_found)
+    result = lcd.discover(study, knowledge=lcd.Knowledge(tiers=["b", "a"]))
+    assert ("a", "b") not in pairs(result.total_effects) | pairs(result.edges)
+    assert ("b", "a") in pairs(result.total_effects)

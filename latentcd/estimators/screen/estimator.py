@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ...arrays import Floats, Ints, Mask
-from ...graphs.order import break_loops
+from ...graphs.order import break_loops, closure
 from ...inference.multiplicity import adjust, posterior_rates
 from ...study.knowledge import Constraints
 from ...study.screen import Screen
@@ -34,7 +34,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
     edges, confounders = _with_open_links(edges, confounders, found, pairs, alpha)
 
     reduced = reduced_form(found.between)
-    totals = _totals(total_effects(reduced, found.between, edges.found, alpha), screen, alpha)
+    totals = _totals(total_effects(reduced, found.between, edges.found, alpha), screen, constraints, alpha)
     targets = [*_named_targets(found.between, alpha), *_hits(found, alpha)]
     # One cause that nothing moved could lie between any two others.
     by_design = bool(found.between.pushes().any(1).all())
@@ -165,13 +165,15 @@ def _with_open_links(
     )
 
 
-def _totals(totals: Totals, screen: Screen, alpha: float) -> Tests:
-    p = _p_values(totals.statistic)
-    np.fill_diagonal(p, np.nan)
+def _totals(totals: Totals, screen: Screen, constraints: Constraints, alpha: float) -> Tests:
+    """A total effect is ruled out if the knowledge leaves it no path."""
+    p, causes, others = _p_values(totals.statistic), screen.n_causes, ~np.eye(screen.n_causes, dtype=bool)
+    possible = others if (constraints.allowed == others).all() else closure(constraints.allowed) & others
+    p[:causes][~possible] = np.nan
     q = adjust(p)
     status = np.where(q <= alpha, np.int8(Status.FOUND), np.int8(Status.NOT_DETECTED))
     status = np.where(totals.moved, status, _unmoved(screen))
-    np.fill_diagonal(status, Status.EXCLUDED)
+    status[:causes][~possible] = Status.EXCLUDED
     tests = _tests(status, totals.estimate, totals.std_error, totals.statistic, p, q)
     return replace(tests, ci_low=totals.ci_low, ci_high=totals.ci_high)
 
