@@ -5,8 +5,10 @@ import numpy as np
 from ..arrays import Floats, Mask
 
 
-def adjust(p_values: Floats) -> Floats:
+def adjust(p_values: Floats, n_tests: int | np.integer | None = None) -> Floats:
     """Benjamini-Hochberg adjusted p-values, of any shape. NaN marks no test, and stays NaN.
+
+    They may be only the smallest of `n_tests`.
 
     >>> adjust(np.array([0.01, np.nan, 0.04])).tolist()
     [0.02, nan, 0.04]
@@ -14,8 +16,8 @@ def adjust(p_values: Floats) -> Floats:
     flat = p_values.ravel()
     tested = np.flatnonzero(~np.isnan(flat))
     tested = tested[np.argsort(-flat[tested])]
-    q_values = np.full(flat.shape, np.nan)
-    q_values[tested] = np.minimum.accumulate(flat[tested] * len(tested) / np.arange(len(tested), 0, -1))
+    q_values, count = np.full(flat.shape, np.nan), len(tested) if n_tests is None else n_tests
+    q_values[tested] = np.minimum.accumulate(flat[tested] * count / np.arange(len(tested), 0, -1))
     return q_values.reshape(p_values.shape)
 
 

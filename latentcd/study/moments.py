@@ -244,10 +244,6 @@ class Study:
         """The clusters in each experiment, where the errors are clustered."""
         return np.diff(self.membership.indptr).astype(int)
 
-    def clusters_in(self, chosen: Mask) -> int:
-        """The clusters that have rows in the `chosen` experiments."""
-        return int(np.count_nonzero(self.membership.T @ chosen))
-
     @cached_property
     def robust(self) -> Mask:
         """K: the experiments with robust errors. Only the rows show what missing cells cost, so those do."""

@@ -12,7 +12,7 @@ from ...study.knowledge import Constraints
 from ...study.screen import Screen
 from ..estimate import Estimate, Flaws, Posterior, Status, Target, Tests
 from .between import Between
-from .findings import Readouts, ScreenFit
+from .findings import Readouts, ScreenFit, without_numbers
 from .flaws import is_shown
 from .low_rank import CLIP
 from .mixtures import UNIT
@@ -99,10 +99,8 @@ def _tests(
     untested = ~np.isin(status, (Status.NOT_DETECTED, Status.FOUND, Status.CONFLICT, Status.AMBIGUOUS))
     for numbers in (estimate, std_error, statistic, p, q):
         numbers[untested] = np.nan
-    df, blame, none = (np.broadcast_to(value, status.shape) for value in (np.inf, np.int32(-1), np.nan))
-    return Tests(
-        status.astype(np.int8), estimate, std_error, statistic, df, p, q, blame, {}, none, none, none, none
-    )
+    blank = without_numbers(status.astype(np.int8))
+    return replace(blank, estimate=estimate, std_error=std_error, statistic=statistic, p_value=p, q_value=q)
 
 
 def _unmoved(screen: Screen) -> Ints:
@@ -209,7 +207,7 @@ def _hits(found: Search, alpha: float) -> list[Target]:
         sparse.csr_array(untested * (found.chance > STAYS / 2)) @ state.changes[: untested.shape[1]] ** 2
     )[at]
     p = _p_values(state.residuals[at] / np.sqrt(variances))
-    q = np.maximum(adjust(p) * state.free.sum(dtype=float) / max(len(p), 1), posterior_rates(1 - chance[at]))
+    q = np.maximum(adjust(p, np.count_nonzero(state.free)), posterior_rates(1 - chance[at]))
     hit = q <= alpha
     return _targets(state, (at[0][hit], at[1][hit]), False, q[hit], hit[hit])
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...arrays import Floats, Ints, Mask
 from ..estimate import Estimate, Target, Tests
 
@@ -69,3 +71,13 @@ class ScreenFit:
     mean_variance: Floats
     readouts: Readouts | None
     responses: Responses
+
+
+def without_numbers(status: Ints) -> Tests:
+    """Like `Tests.blank`, but its constant tables are read-only and take no memory."""
+    none, blame = (
+        np.broadcast_to(np.float32(np.nan), status.shape),
+        np.broadcast_to(np.int32(-1), status.shape),
+    )
+    df = np.broadcast_to(np.inf, status.shape)
+    return Tests(status, none, none, none, df, none, none, blame, {}, none, none, none, none)

@@ -75,11 +75,9 @@ def responses(state: Between, alpha: float) -> Responses:
         statistic = np.where(sizes[:, None] > 1, np.clip(least, 0, statistic), statistic)
     rows, variables = np.nonzero(statistic >= -special.ndtri(alpha / 2))
     p_values = 2 * special.ndtr(-statistic[rows, variables].astype(float))
-    q_values = adjust(p_values) * statistic.size / max(len(p_values), 1)
+    q_values = adjust(p_values, statistic.size)
     at = rows, variables = rows[q_values <= alpha], variables[q_values <= alpha]
-    first = np.minimum.reduceat(
-        np.argsort(group, kind="stable"), np.searchsorted(np.sort(group), np.unique(group))
-    )
+    first = np.unique(group, return_index=True)[1]
     numbers = estimate[at].astype(float), np.sqrt(variance[at], dtype=float), q_values[q_values <= alpha]
     return Responses(first[group[members[starts]]][rows], variables, *numbers)
 

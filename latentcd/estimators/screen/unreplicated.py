@@ -17,8 +17,8 @@ from ...study.knowledge import Constraints
 from ...study.screen import Screen
 from ..decisions import settle_edges
 from ..estimate import Estimate, Flaws, Posterior, Status, Target, Tests
-from .findings import Readouts, ScreenFit
-from .unreplicated_effects import Noise, cause_steps, changes, ratios, untested
+from .findings import Readouts, ScreenFit, without_numbers
+from .unreplicated_effects import Noise, cause_steps, changes, ratios
 from .unreplicated_model import Network
 from .unreplicated_rows import (
     Columns,
@@ -111,7 +111,7 @@ def fit(screen: Screen, constraints: Constraints, alpha: float) -> ScreenFit:
         unknown = np.broadcast_to(np.nan, edges.status[beyond].shape)
         readouts = Readouts(
             edges=edges.rows(beyond),
-            confounders=untested(np.broadcast_to(np.int8(Status.TOO_FEW), unknown.shape)),
+            confounders=without_numbers(np.broadcast_to(np.int8(Status.TOO_FEW), unknown.shape)),
             totals=totals.rows(beyond),
             edge_probability=probability[beyond],
             pair_probability=unknown,
@@ -188,7 +188,7 @@ def _estimate(
 ) -> Estimate:
     count = screen.n_causes
     excluded = constraints.unconfounded | np.eye(count, dtype=bool)
-    pairs = untested(np.where(excluded, np.int8(Status.EXCLUDED), np.int8(Status.TOO_FEW)))
+    pairs = without_numbers(np.where(excluded, np.int8(Status.EXCLUDED), np.int8(Status.TOO_FEW)))
     linked = 1 - (1 - probability) * (1 - probability.T)
     none = np.zeros(count)
     flaws = Flaws(0.0, none, 0.0, 0.0, np.ones(screen.n_experiments), none, np.full(count, np.nan))

@@ -10,7 +10,7 @@ from ...inference.multiplicity import adjust
 from ...inference.wald import ratio, t_critical, two_sided
 from ...study.screen import Screen
 from ..estimate import Status, Target, Tests
-from .findings import Responses
+from .findings import Responses, without_numbers
 from .unreplicated_rows import Columns, Scale, experiment_rows
 
 
@@ -102,7 +102,7 @@ def ratios(
     statistic = gap / error * np.where(causes.step < 0, np.float32(-1), np.float32(1))
     lacking = np.where(causes.moved, Status.TOO_FEW, causes.status).astype(np.int8)
     return replace(
-        untested(np.where(at, causes.status.astype(np.int8), lacking)),
+        without_numbers(np.where(at, causes.status.astype(np.int8), lacking)),
         estimate=estimate,
         std_error=np.hypot((below + above) / (2 * critical), estimate * causes.error) / step,
         statistic=statistic,
@@ -119,15 +119,6 @@ def _critical(alpha: float, df: Floats) -> Floats:
     """`t_critical` for many degrees of freedom, whose logarithm is smooth enough in 1/df to interpolate."""
     grid = np.linspace(0, 1 / df.min(), 1000)
     return np.exp(np.interp(1 / df, grid, np.log(t_critical(alpha, ratio(1, grid))))).astype(np.float32)
-
-
-def untested(status: Ints) -> Tests:
-    none, blame = (
-        np.broadcast_to(np.float32(np.nan), status.shape),
-        np.broadcast_to(np.int32(-1), status.shape),
-    )
-    df = np.broadcast_to(np.inf, status.shape)
-    return Tests(status, none, none, none, df, none, none, blame, {}, none, none, none, none)
 
 
 def changes(
@@ -166,8 +157,7 @@ def changes(
     # A p-value above alpha changes no q-value below it, so most need not be computed.
     statistic = np.divide(*noise.test(means, sizes))
     variable, group = np.nonzero(abs(statistic) >= t_critical(alpha, noise.df))
-    q_values = adjust(two_sided(statistic[variable, group], noise.df[variable, 0]))
-    q_values *= np.count_nonzero(sizes) / max(len(variable), 1)
+    q_values = adjust(two_sided(statistic[variable, group], noise.df[variable, 0]), np.count_nonzero(sizes))
     found = q_values <= alpha
     variable, group, q_values = variable[found], group[found], q_values[found]
     return targets, Responses(
